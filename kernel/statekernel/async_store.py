@@ -1,0 +1,143 @@
+"""`open_async` and `AsyncStore`: the calls of `Store`, awaitable.
+
+Reducers and syncs run off the loop, and writes awaited together share one sync. A write that is
+cancelled before its commit begins commits nothing.
+"""
+
+from collections.abc import AsyncIterator, Callable, Generator, Iterable
+from math import inf
+from typing import Any, Generic, Self, TypeVar
+
+from statekernel.backend import Info
+from statekernel.clock import Deadline
+from statekernel.core.changes import Change, Page, PageQuery
+from statekernel.core.definition import Definition
+from statekernel.core.writes import Write
+from statekernel.handle import At, Event, Handle
+from statekernel.results import Receipt, Snapshot
+from statekernel.store import Store, open_handle
+
+S = TypeVar("S")
+E = TypeVar("E")
+R = TypeVar("R")
+
+
+async def _off_loop(call: Callable[..., R], *arguments: Any, **options: Any) -> R:
+    import asyncio  # Not at the top, where every hook would pay for it.
+
+    return await asyncio.to_thread(call, *arguments, **options)
+
+
+class AsyncStore(Generic[S, E]):
+    """Made by `open_async`. Each call is documented on `Store`."""
+
+    def __init__(self, handle: Handle[S, E]) -> None:
+        self._handle = handle
+        self._store = Store(handle)
+
+    @property
+    def definition(self) -> Definition[S, E]:
+        return self._store.definition
+
+    @property
+    def instance(self) -> str:
+        return self._store.instance
+
+    async def dispatch(
+        self,
+        event: E | Event,
+        *,
+        key: str | None = None,
+        expected_revision: At | None = None,
+        with_state: bool = False,
+        timeout: float | None = None,
+    ) -> Receipt[S]:
+        write = self._handle.events((event,), key, expected_revision, with_state, timeout)
+        return (await self._write(write))[0]
+
+    async def dispatch_all(
+        self,
+        events: Iterable[E | Event],
+        *,
+        key: str | None = None,
+        expected_revision: At | None = None,
+        timeout: float | None = None,
+    ) -> list[Receipt[S]]:
+        return await self._write(
+            self._handle.events(events, key, expected_revision, False, timeout)
+        )
+
+    async def reset(
+        self,
+        *,
+        key: str | None = None,
+        state: S | None = None,
+        expected_revision: At | None = None,
+        timeout: float | None = None,
+    ) -> Receipt[S]:
+        return (await self._write(self._handle.reset(state, key, expected_revision, timeout)))[0]
+
+    async def _write(self, write: Write) -> list[Receipt[S]]:
+        return self._handle.receipts(await self._handle.backend.write_async(write))
+
+    async def read(self, *, revision: At | None = None) -> Snapshot[S]:
+        return await _off_loop(self._handle.read, revision)
+
+    async def changes(
+        self,
+        *,
+        after: At | None = None,
+        before: At | None = None,
+        limit: int = 100,
+        newest_first: bool = False,
+    ) -> Page:
+        query = self._handle.query(after, before, limit, newest_first)
+        return await self._handle.backend.changes_async(query)
+
+    def watch(
+        self, *, after: At | None = None, timeout: float | None = None
+    ) -> AsyncIterator[Change]:
+        """Without `after`, this call blocks to read the head, so that no later commit is missed."""
+        quiet = Deadline(inf if timeout is None else timeout)
+        return self._follow(self._handle.watch_from(after), quiet)
+
+    async def _follow(self, query: PageQuery, quiet: Deadline) -> AsyncIterator[Change]:
+        quiet.resume(quiet.seconds)
+        while True:
+            page = await self._handle.backend.changes_async(query, quiet.remaining())
+            for change in page.changes:
+                yield change
+            query = query.following(page)
+            if page.changes:
+                quiet.resume(quiet.seconds)
+            elif not quiet.remaining():
+                return
+
+    async def info(self) -> Info:
+        return await _off_loop(self._store.info)
+
+    async def close(self) -> None:
+        await self._handle.close_async()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    def __repr__(self) -> str:
+        return f"<AsyncStore {self._handle.address}>"
+
+
+def open_async(
+    definition: Definition[S, E],
+    *,
+    instance: str | None = None,
+    url: str | None = None,
+    token: str | None = None,
+) -> AsyncStore[S, E]:
+    """As `open`, for asyncio. Use the result with `async with`, await it, or use it as it is."""
+    return AsyncStore(open_handle(definition, instance, url, token))

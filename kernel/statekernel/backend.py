@@ -1,0 +1,67 @@
+"""What a `Store` talks to: one instance, in bytes. The engine is one, the client another."""
+
+import os
+from typing import Protocol
+
+import msgspec
+
+from statekernel.core.changes import Page, PageQuery
+from statekernel.core.cursor import Position
+from statekernel.core.definition import Lifetime
+from statekernel.core.journal import Revision
+from statekernel.core.writes import Outcome, Write
+
+_runtime_ids: dict[int, str] = {}
+
+
+def runtime_id() -> str:
+    """This process's id, new at each start and after a `fork`."""
+    return _runtime_ids.setdefault(os.getpid(), os.urandom(8).hex())
+
+
+class Info(msgspec.Struct, frozen=True, kw_only=True):
+    """Where an instance lives and how it stands."""
+
+    state: str
+    instance: str
+    lifetime: Lifetime
+    """The lifetime in effect, which under the test fixtures can be shorter than the one asked."""
+    durable: bool
+    location: str
+    rule: str
+    """What chose the location: `url`, a variable's name, `app` or `lifetime`."""
+    runtime_id: str
+    """The process that runs the reducer. When it changes, `process` state has started again."""
+    worker: str | None = None
+    """The worker's URL, if the store reaches its storage through one."""
+    revision: int
+    cursor: str
+    oldest: int
+    version: int
+    size: int
+    """The state's size as JSON, in bytes."""
+    degraded: list[str]
+
+
+class Backend(Protocol):
+    def write(self, write: Write) -> list[Outcome]: ...
+
+    async def write_async(self, write: Write) -> list[Outcome]: ...
+
+    def read(self, at: Position | None) -> Revision:
+        """The head, or a retained revision."""
+        ...
+
+    def changes(self, query: PageQuery, wait: float = 0) -> Page:
+        """A page. If it would be empty, wait up to `wait` seconds for a commit first."""
+        ...
+
+    async def changes_async(self, query: PageQuery, wait: float = 0) -> Page: ...
+
+    def info(self) -> Info: ...
+
+    async def leave_loop(self) -> None:
+        """Finish with whatever belongs to the running event loop."""
+        ...
+
+    def close(self) -> None: ...

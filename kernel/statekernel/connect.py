@@ -1,0 +1,124 @@
+"""From a definition's lifetime and a URL to a backend. A configured URL never falls back."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import msgspec
+
+from statekernel.backend import Backend
+from statekernel.core.definition import Definition
+from statekernel.core.names import Address
+from statekernel.drivers.base import Driver
+from statekernel.engine.engine import Engine
+from statekernel.engine.instance import Instance
+from statekernel.errors import InvalidInput, LifetimeMismatch
+from statekernel.locations import find_root, setting
+from statekernel.scope import current_scope
+
+_WORKER_SCHEMES = ("http", "https", "unix")
+_REMOTE = "statekernel_client:Remote"
+_DRIVERS = {
+    "memory": "statekernel.drivers.memory:from_url",
+    "sqlite": "statekernel.drivers.sqlite:from_url",
+}
+
+
+class Target(msgspec.Struct, frozen=True):
+    """A URL and the rule that chose it."""
+
+    url: str
+    rule: str
+
+    @property
+    def scheme(self) -> str:
+        return self.url.partition("://")[0].lower() if "://" in self.url else ""
+
+    @property
+    def is_worker(self) -> bool:
+        return self.scheme in _WORKER_SCHEMES
+
+
+def configured_target(url: str | None) -> Target | None:
+    if url is not None:
+        return Target(str(url), "url")
+    configured = setting("STATEKERNEL_URL")
+    return Target(configured, "STATEKERNEL_URL") if configured else None
+
+
+def default_target(state: str) -> Target:
+    root = find_root(state)
+    path = root.database.replace("%", "%25").replace("?", "%3F")
+    return Target(f"sqlite://{path}", root.rule)
+
+
+def storage_target(definition: Definition[Any, Any], configured: Target | None) -> Target:
+    """Where a definition's instances live, unless that is a request scope."""
+    if configured is not None and (configured.is_worker or definition.durable):
+        return configured
+    if definition.lifetime == "external":
+        raise LifetimeMismatch(
+            f"{definition.name} is external, so it needs a URL: pass url= or set STATEKERNEL_URL"
+        )
+    return (
+        default_target(definition.name) if definition.durable else Target("memory://", "lifetime")
+    )
+
+
+def open_driver(target: Target) -> Driver:
+    from_url: Callable[[str], Driver] = _driver_factory(target)
+    return from_url(target.url)
+
+
+def _driver_factory(target: Target) -> Any:
+    if target.scheme in _DRIVERS:
+        return _load(_DRIVERS[target.scheme])
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="statekernel.drivers", name=target.scheme):
+        return entry.load()
+    # Only the scheme is shown, as the rest may hold a password.
+    known = ", ".join(f"{scheme}://" for scheme in (*_WORKER_SCHEMES, *_DRIVERS))
+    raise InvalidInput(
+        f"no driver is installed for the scheme {target.scheme[:40]!r} of the URL from "
+        f"{target.rule}; built in are {known}"
+    )
+
+
+def check_durability(definition: Definition[Any, Any], driver: Driver) -> None:
+    if definition.durable and not driver.durable:
+        raise LifetimeMismatch(
+            f"{definition.name} is {definition.lifetime}, but {driver.location} is not durable; "
+            'use other storage, or define it with lifetime="process"'
+        )
+
+
+def open_backend(
+    target: Target, address: Address, definition: Definition[Any, Any] | None, token: str | None
+) -> Backend:
+    if target.is_worker:
+        remote: Backend = _load(_REMOTE)(target, address, definition, token)
+        return remote
+    driver = open_driver(target)
+    try:
+        if definition is not None:
+            check_durability(definition, driver)
+    except LifetimeMismatch:
+        driver.close()
+        raise
+    return Instance(Engine(driver, target.rule), address, definition)
+
+
+def open_in_scope(address: Address, definition: Definition[Any, Any]) -> Backend:
+    from statekernel.drivers.memory import MemoryDriver
+
+    scope = current_scope()
+    if scope is None:
+        raise LifetimeMismatch(f"open {definition.name} inside `with sk.request_scope():`")
+    scope.memory = scope.memory or MemoryDriver()
+    return Instance(Engine(scope.memory, "lifetime"), address, definition)
+
+
+def _load(reference: str) -> Any:
+    module, _, name = reference.partition(":")
+    return getattr(import_module(module), name)

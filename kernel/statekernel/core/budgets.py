@@ -1,0 +1,42 @@
+"""The limits of one definition, and the refusals that name them."""
+
+import msgspec
+
+from statekernel.core import raw
+from statekernel.errors import BudgetExceeded, InvalidDefinition
+
+# pydantic parses 200 levels, and each walk over a value must fit in Python's recursion limit.
+MAX_DEPTH = 190
+
+
+class Budgets(msgspec.Struct, frozen=True, kw_only=True):
+    event_bytes: int = 1 << 20
+    """One event's payload as compact JSON, and likewise one reply."""
+    state_bytes: int = 16 << 20
+    depth: int = 64
+    batch_events: int = 1000
+    key_length: int = 512
+    seconds: float = 5.0
+    """One write, the wait for its turn included. `timeout=` overrides it for a call."""
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            value = getattr(self, name)
+            if type(value) not in ((int, float) if name == "seconds" else (int,)) or not value > 0:
+                raise InvalidDefinition(f"Budgets({name}=) must be a positive number")
+        if self.depth > MAX_DEPTH:
+            raise InvalidDefinition(f"Budgets(depth=) can be at most {MAX_DEPTH}")
+
+    def exceeded(self, budget: str, what: str) -> BudgetExceeded:
+        limit = getattr(self, budget)
+        message = f"{what} is past the {budget} budget of {limit}; Budgets({budget}=) raises it"
+        return BudgetExceeded(message, budget=budget, limit=limit)
+
+    def too_deep(self, what: str) -> BudgetExceeded:
+        return self.exceeded("depth", f"the nesting of {what}")
+
+    def check_value(self, data: bytes, what: str) -> None:
+        if len(data) > self.event_bytes:
+            raise self.exceeded("event_bytes", f"{what}, at {len(data)} bytes,")
+        if raw.deeper_than(data, self.depth):
+            raise self.too_deep(what)

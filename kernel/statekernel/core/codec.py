@@ -1,0 +1,179 @@
+"""Typed values to JSON and back, for msgspec, dataclass and pydantic types alike.
+
+What `dump` accepts, `decode` gives back equal. Anything else is a `Misfit` with its path.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, Generic, TypeVar, get_origin
+
+import msgspec
+
+from statekernel.core import raw
+from statekernel.core.fidelity import check_contained, check_encodable, check_same, locate
+from statekernel.core.misfit import Misfit, explain
+from statekernel.core.normal_form import drop_defaults, has_defaults, needs_tidying, stored_form
+from statekernel.core.records import fields_of, is_pydantic, reachable
+from statekernel.core.views import BOUND, Log, Table, bound_index
+
+T = TypeVar("T")
+
+_sorted = msgspec.json.Encoder(order="sorted").encode
+_well_formed = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+def _encode_model(cls: Any, model: Any) -> bytes:
+    serializer = cls.__pydantic_serializer__
+    data: bytes = serializer.to_json(model, by_alias=True, round_trip=True, warnings=False)
+    _well_formed(data)  # A model can be configured to write NaN, which is not JSON.
+    return data
+
+
+def _encode_other(value: Any) -> Any:
+    if isinstance(value, Table | Log):
+        index = bound_index(value)
+        if index is not None:
+            return index
+        return dict(value) if isinstance(value, Table) else list(value)
+    if is_pydantic(type(value)):
+        return msgspec.Raw(_encode_model(type(value), value))
+    raise TypeError
+
+
+def _decode_other(hint: Any, value: Any) -> Any:
+    if (get_origin(hint) or hint) in (Table, Log):
+        return BOUND.get()[value]
+    if is_pydantic(hint):
+        return hint.__pydantic_validator__.validate_json(raw.encode(value))
+    return value  # msgspec refuses it unless it is an instance of the hint.
+
+
+_encode = msgspec.json.Encoder(enc_hook=_encode_other).encode
+
+
+def _compares_all_fields(cls: type) -> bool:
+    fields = fields_of(cls)
+    if fields is None:
+        return True
+    code = getattr(cls.__eq__, "__code__", None)
+    library_made = (
+        code is None or code.co_filename.startswith("<") or "pydantic" in code.co_filename
+    )
+    return library_made and all(field.compared for field in fields)
+
+
+class Codec(Generic[T]):
+    """RecursionError passes through every method: callers report it as the depth budget."""
+
+    def __init__(self, hint: Any) -> None:
+        self.hint = hint
+        self._decode: Callable[[bytes], T]
+        self._encode: Callable[[Any], bytes] = _encode
+        if is_pydantic(hint):
+            if hasattr(hint, "model_rebuild"):
+                hint.model_rebuild()
+            validate = hint.__pydantic_validator__.validate_json
+            self._decode = lambda data: validate(bytes(data))
+            self._encode = partial(_encode_model, hint)
+        else:
+            self._decode = msgspec.json.Decoder(hint, dec_hook=_decode_other).decode
+        self._trust_equality = all(map(_compares_all_fields, reachable(hint)))
+        self._needs_tidying = needs_tidying(hint)
+        self._has_defaults = has_defaults(hint)
+
+    def decode(self, data: bytes) -> T:
+        try:
+            return self._decode(data)
+        except RecursionError:
+            raise
+        except Exception as error:
+            raise explain(error) from None
+
+    def encode(self, value: T) -> bytes:
+        """The stored form of a value that `decode` made and nothing has touched since."""
+        data = self._encode_as_is(value)
+        return bytes(stored_form(value, data, _encode)) if self._needs_tidying else data
+
+    def dump(self, value: T) -> bytes:
+        """The stored form of any value, proved by reading it back."""
+        return self.encode(self.read_back(value))
+
+    def read_back(self, value: T) -> T:
+        data = self._encode_as_is(value)
+        try:
+            back = self.decode(data)
+        except Misfit:
+            check_encodable(value, _check_nothing if is_pydantic(self.hint) else _check_model)
+            raise
+        if not (self._trust_equality and back == value):
+            check_same(value, back, self.hint, _check_model)
+        return back
+
+    def accept(self, sent: bytes) -> tuple[T, bytes]:
+        """JSON from outside, as a value and in its stored form. Unknown fields are refused."""
+        value = self.decode(sent)
+        data = self.encode(value)
+        if data != sent:
+            value = self.read_back(value)
+            data = self.encode(value)
+            check_known(sent, data)
+        return value, data
+
+    def check_holds(self, stored: bytes) -> None:
+        """Refuse stored JSON that decoding and encoding again would change, defaults apart."""
+        data = self.encode(self.decode(stored))
+        if data != bytes(stored):
+            check_contained(raw.parse(stored), raw.parse(data), same_values=True)
+            again = raw.parse(self.encode(self.decode(stored)))
+            try:
+                check_contained(raw.parse(data), again, same_values=True)
+            except Misfit as misfit:
+                raise Misfit("a new field's default is not constant", misfit.steps) from None
+
+    def essence(self, value: T, data: bytes, sent: bytes) -> bytes:
+        """The same bytes for the same input, whatever its key order and written-out defaults."""
+        parts = raw.parse(data)
+        if self._has_defaults:
+            drop_defaults(value, parts, parts if sent == data else raw.parse(sent))
+        return _sorted(parts)
+
+    def _encode_as_is(self, value: T) -> bytes:
+        try:
+            return self._encode(value)
+        except RecursionError:
+            raise
+        except Exception:
+            raise locate(value, _why_not_encodable) or Misfit("no JSON form") from None
+
+
+def _why_not_encodable(value: Any) -> Misfit | None:
+    try:
+        _encode(value)
+    except UnicodeEncodeError:
+        return Misfit("text holds a lone surrogate")
+    except Exception:
+        return Misfit(f"a value of type {type(value).__name__} has no JSON form")
+    return None
+
+
+codec_for: Callable[[Any], Codec[Any]] = lru_cache(maxsize=256)(Codec)
+
+
+def _check_model(model: Any) -> None:
+    codec_for(type(model)).read_back(model)
+
+
+def _check_nothing(model: Any) -> None:
+    """For a model that is already being checked."""
+
+
+_ANY: Codec[Any] = Codec(Any)
+
+
+def check_known(sent: bytes, kept: bytes) -> None:
+    check_contained(_ANY.decode(sent), raw.parse(kept), same_values=False)
+
+
+def dump_untyped(value: Any) -> bytes:
+    """The JSON form of a reply or an untyped payload."""
+    return _ANY.dump(value)

@@ -1,0 +1,163 @@
+"""A state's name, types, reducer and limits, checked once when it is defined."""
+
+from collections.abc import Callable, Collection, Mapping
+from inspect import iscoroutinefunction, isgeneratorfunction
+from typing import Any, Generic, Literal, TypeVar, get_args
+
+import msgspec
+
+from statekernel.core import raw
+from statekernel.core.budgets import Budgets
+from statekernel.core.codec import Codec
+from statekernel.core.context import Context
+from statekernel.core.document import Document
+from statekernel.core.misfit import Misfit
+from statekernel.core.names import check_name
+from statekernel.core.records import fields_of, reachable
+from statekernel.core.retention import Retention
+from statekernel.core.state_codec import StateCodec
+from statekernel.core.views import Log, Table
+from statekernel.errors import InvalidDefinition, InvalidEvent, InvalidInput
+
+S = TypeVar("S")
+E = TypeVar("E")
+
+Lifetime = Literal["request", "process", "workspace-durable", "external"]
+Migration = Callable[[Any], Any]
+
+
+class Definition(msgspec.Struct, Generic[S, E], frozen=True, eq=False):
+    """Made by `define_state`. `S` is the state's type and `E` the union of its events."""
+
+    name: str
+    version: int
+    lifetime: Lifetime
+    reduce: Callable[[S, E, Context], S | None]
+    migrations: Mapping[int, Migration]
+    budgets: Budgets
+    retention: Retention
+    writers: Mapping[str, frozenset[str]]
+    state_codec: StateCodec[S]
+    event_codecs: Mapping[str, Codec[Any]]
+    event_names: Mapping[type, str]
+    initial: Document
+
+    @property
+    def durable(self) -> bool:
+        return self.lifetime in ("workspace-durable", "external")
+
+    def unknown_event(self, name: str) -> InvalidEvent:
+        known = ", ".join(self.event_codecs)
+        return InvalidEvent(f"{self.name} has no event {name[:128]!r}; its events are: {known}")
+
+    def __repr__(self) -> str:
+        return f"<Definition {self.name} v{self.version}, {len(self.event_codecs)} events>"
+
+
+def define_state(
+    name: str,
+    *,
+    schema: type[S],
+    initial: S,
+    events: Mapping[str, type[Any]],
+    reduce: Callable[[S, E, Context], S | None],
+    version: int = 1,
+    migrations: Mapping[int, Migration] | None = None,
+    lifetime: Lifetime = "workspace-durable",
+    budgets: Budgets | None = None,
+    retention: Retention | None = None,
+    writers: Mapping[str, Collection[str]] | None = None,
+) -> Definition[S, E]:
+    """Describe a state. This opens nothing; `open` does.
+
+    `reduce` gets a private copy of the state, and edits it or returns a new one. `migrations` maps
+    each version to the step that makes its JSON from the version before. `writers` maps an event
+    to the roles that may send it, besides the owner.
+    """
+    migrations, writers, budgets = dict(migrations or {}), writers or {}, budgets or Budgets()
+    try:
+        check_name(name, "state")
+        _check_settings(version, migrations, lifetime, reduce)
+        _check_events(events, writers)
+        state_codec = _state_codec(schema)
+        document = _initial(state_codec, initial, budgets)
+        event_codecs = {event: Codec[Any](kind) for event, kind in events.items()}
+    except (InvalidInput, NameError, TypeError, ValueError) as error:
+        raise InvalidDefinition(f"cannot define {repr(name)[:140]}: {error}") from None
+    return Definition(
+        name=name,
+        version=version,
+        lifetime=lifetime,
+        reduce=reduce,
+        migrations=migrations,
+        budgets=budgets,
+        retention=retention or Retention(),
+        writers={event: frozenset(roles) for event, roles in writers.items()},
+        state_codec=state_codec,
+        event_codecs=event_codecs,
+        event_names={kind: event for event, kind in events.items()},
+        initial=document,
+    )
+
+
+def _check_settings(version: int, migrations: dict[int, Any], lifetime: str, reduce: Any) -> None:
+    if type(version) is not int or not 1 <= version < 2**31:
+        raise ValueError("version is a whole number, 1 or more")
+    for target, step in migrations.items():
+        if target not in range(2, version + 1) or not callable(step):
+            raise ValueError(f"migrations maps versions from 2 up to {version} to functions")
+    if lifetime not in get_args(Lifetime):
+        raise ValueError(f"lifetime is one of {', '.join(get_args(Lifetime))}")
+    if not callable(reduce) or iscoroutinefunction(reduce) or isgeneratorfunction(reduce):
+        raise ValueError("reduce is a plain function, neither async nor a generator")
+
+
+def _check_events(events: Mapping[str, Any], writers: Mapping[str, Collection[str]]) -> None:
+    if not isinstance(events, Mapping) or not events:
+        raise ValueError("events maps at least one name to its type")
+    for event, kind in events.items():
+        check_name(event, "event")
+        _check_record(kind, f"event {event}")
+        _check_contents(kind, f"event {event}")
+    if len(set(events.values())) < len(events):
+        raise ValueError("each event needs a type of its own")
+    for event, roles in writers.items():
+        if event not in events or isinstance(roles, str):
+            raise ValueError(f"writers maps events to sets of roles, which {event!r} does not")
+
+
+def _check_record(kind: Any, what: str) -> None:
+    is_array = getattr(getattr(kind, "__struct_config__", None), "array_like", False)
+    is_root = getattr(kind, "__pydantic_root_model__", False)
+    if not isinstance(kind, type) or fields_of(kind) is None or is_array or is_root:
+        raise TypeError(
+            f"{what} must be a msgspec Struct, a dataclass or a pydantic model that is an object "
+            "in JSON"
+        )
+
+
+def _check_contents(hint: Any, what: str) -> None:
+    classes = reachable(hint)
+    if Table in classes or Log in classes:
+        raise TypeError(f"in {what}: a Table or a Log can only be a top-level field of the state")
+    if msgspec.Raw in classes:
+        raise TypeError(f"in {what}: msgspec.Raw is never validated; use Any")
+
+
+def _state_codec(schema: type[S]) -> StateCodec[S]:
+    _check_record(schema, "schema")
+    codec = StateCodec(schema)
+    entries = {field.name: field.entry_hint for field in codec.large}
+    for field in fields_of(schema) or ():
+        _check_contents(entries.get(field.name, field.hint), f"field {field.name}")
+    return codec
+
+
+def _initial(codec: StateCodec[S], initial: S, budgets: Budgets) -> Document:
+    try:
+        document = codec.commit(None, initial)[0]
+    except (Misfit, RecursionError) as misfit:
+        raise ValueError(f"the initial state cannot be stored: {misfit}") from None
+    if document.size > budgets.state_bytes or raw.deeper_than(document.json(), budgets.depth):
+        raise ValueError("the initial state is past the state_bytes or the depth budget")
+    return document

@@ -1,0 +1,121 @@
+"""Stored collections: each entry as its own bytes, so that one can change without the others.
+
+A published collection never changes. `fork` gives an editable one that shares its entries, and
+`seal` publishes that. Edits are folded into a new base once they number about the square root of
+the entries, which balances the cost of copying them at each fork against the cost of folding.
+"""
+
+from math import isqrt
+from typing import Any
+
+from msgspec import Raw
+
+from statekernel.core import raw
+from statekernel.core.overlays import MappingOverlay, SequenceOverlay
+
+
+def _worth_folding(edits: int, entries: int) -> bool:
+    return edits > 16 + 2 * isqrt(entries)
+
+
+class Rows(MappingOverlay[Raw]):
+    """A JSON object. `_weight` counts each member with the comma or brace that follows it."""
+
+    __slots__ = ("_weight",)
+
+    def __init__(self, base: dict[str, Raw], size: int) -> None:
+        super().__init__(base)
+        self._weight = size - 1 if base else 0
+
+    @property
+    def size(self) -> int:
+        return 1 + (self._weight or 1)
+
+    def __setitem__(self, key: str, value: Raw) -> None:
+        replaced = len(self[key]) if key in self else -len(raw.encode(key)) - 2
+        self._weight += len(value) - replaced
+        super().__setitem__(key, value)
+
+    def __delitem__(self, key: str) -> None:
+        self._weight -= len(self[key]) + len(raw.encode(key)) + 2
+        super().__delitem__(key)
+
+    def flat(self) -> dict[str, Raw]:
+        members: dict[str, Raw] = self._base.copy()
+        members.update(self._edits)
+        for key in self._gone:
+            del members[key]
+        members.update(self._added)
+        return members
+
+    def fork(self) -> "Rows":
+        twin = Rows.__new__(Rows)
+        twin._base, twin._weight = self._base, self._weight
+        twin._edits, twin._gone = self._edits.copy(), self._gone.copy()
+        twin._added = self._added.copy()
+        return twin
+
+    def seal(self) -> "Rows":
+        edits = len(self._edits) + len(self._gone) + len(self._added)
+        return Rows(self.flat(), self.size) if _worth_folding(edits, len(self._base)) else self
+
+
+class Lines(SequenceOverlay[Raw]):
+    """A JSON array. `_weight` counts each item with the comma or bracket that follows it."""
+
+    __slots__ = ("_weight",)
+
+    def __init__(self, base: list[Raw], size: int) -> None:
+        super().__init__(base)
+        self._weight = size - 1 if base else 0
+
+    @property
+    def size(self) -> int:
+        return 1 + (self._weight or 1)
+
+    def _hold(self, index: int, item: Any) -> None:
+        self._weight += len(item) - len(self._held(index))
+        super()._hold(index, item)
+
+    def _splice(self, start: int, stop: int, items: list[Any]) -> None:
+        removed = sum(len(self._held(index)) + 1 for index in range(start, stop))
+        self._weight += sum(map(len, items)) + len(items) - removed
+        super()._splice(start, stop, items)
+
+    def append(self, value: Raw) -> None:
+        self._weight += len(value) + 1
+        self._tail.append(value)
+
+    def flat(self) -> list[Raw]:
+        return self._window(self._start) + self._tail
+
+    def fork(self) -> "Lines":
+        twin = Lines.__new__(Lines)
+        twin._base, twin._weight = self._base, self._weight
+        twin._start, twin._stop = self._start, self._stop
+        twin._edits, twin._tail = self._edits.copy(), self._tail.copy()
+        return twin
+
+    def seal(self) -> "Lines":
+        dropped = len(self._base) - (self._stop - self._start)
+        edits = len(self._edits) + len(self._tail) + dropped
+        return Lines(self.flat(), self.size) if _worth_folding(edits, len(self._base)) else self
+
+
+Node = Raw | Rows | Lines
+
+
+def expand(node: Node) -> Node:
+    """An object or an array as a stored collection; any other value as it is."""
+    parts = raw.split(node) if isinstance(node, Raw) else None
+    if parts is None:
+        return node
+    return Rows(parts, len(node)) if isinstance(parts, dict) else Lines(parts, len(node))
+
+
+def collapse(node: Node) -> Raw:
+    return node if isinstance(node, Raw) else Raw(raw.encode(node.flat()))
+
+
+def size_of(node: Node) -> int:
+    return len(node) if isinstance(node, Raw) else node.size

@@ -1,0 +1,78 @@
+"""Idempotency: what is remembered under a key, and whether a later write is the same one.
+
+Two fingerprints are kept. The literal one recognises a resend even after the event's type has
+changed or gone; the essential one recognises the same input spelt another way.
+"""
+
+from hashlib import sha256
+from zlib import crc32
+
+import msgspec
+
+from statekernel.core.budgets import Budgets
+from statekernel.core.journal import damaged
+from statekernel.core.names import Address
+from statekernel.core.stored import KeyRecord
+from statekernel.core.writes import Outcome, Write
+from statekernel.errors import InvalidInput
+
+
+class Remembered(msgspec.Struct, array_like=True, gc=False):
+    literal: bytes
+    essential: bytes
+    used_at: int
+    receipts: list[tuple[int, bytes, bool, bytes]]  # revision, mark, skipped, reply
+
+    def replay(self) -> list[Outcome]:
+        return [
+            Outcome(revision, mark, reply, skipped, replayed=True)
+            for revision, mark, skipped, reply in self.receipts
+        ]
+
+
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(Remembered).decode
+
+
+def key_bytes(key: object) -> bytes:
+    try:
+        if isinstance(key, str) and key:
+            return key.encode()
+    except UnicodeEncodeError:
+        pass
+    raise InvalidInput("a key is text of at least one character, with no lone surrogate")
+
+
+def check_key_length(key: str, budgets: Budgets) -> None:
+    if len(key) > budgets.key_length:
+        raise budgets.exceeded("key_length", f"a key of {len(key)} characters")
+
+
+def fingerprint(kind: str, inputs: object) -> bytes:
+    # 64 bits suffice: a fingerprint is only compared with one other, under the same key.
+    return sha256(_pack((kind, inputs))).digest()[:8]
+
+
+def literal_fingerprint(write: Write) -> bytes:
+    return fingerprint(write.kind, write.events or write.state)
+
+
+def remember(write: Write, essential: bytes, outcomes: list[Outcome], now: int) -> Remembered:
+    receipts = [(o.revision, o.mark, o.skipped, o.reply) for o in outcomes]
+    return Remembered(literal_fingerprint(write), essential, now, receipts)
+
+
+def write_key(key: bytes, remembered: Remembered) -> KeyRecord:
+    body = _pack(remembered)
+    return KeyRecord(key, remembered.receipts[-1][0], body + _checksum(key, body))
+
+
+def read_key(address: Address, record: KeyRecord) -> Remembered:
+    body = record.body[:-4]
+    if record.body[-4:] != _checksum(record.key, body):
+        raise damaged(address, f"the key of commit {record.revision} fails its checksum")
+    return _unpack(body)
+
+
+def _checksum(key: bytes, body: bytes) -> bytes:
+    return crc32(body, crc32(key)).to_bytes(4)

@@ -1,0 +1,51 @@
+"""Why a value does not fit a type, said with a path and without the value."""
+
+from typing import Any
+
+import msgspec
+
+from statekernel.errors import origin_of
+
+
+class Misfit(Exception):
+    """Internal: each caller turns it into the `StateError` that fits what was being read."""
+
+    def __init__(self, reason: str, path: str = "") -> None:
+        self.reason = reason
+        self.steps = path
+
+    @property
+    def path(self) -> str:
+        return "$" + self.steps
+
+    def under(self, *keys: Any) -> "Misfit":
+        return Misfit(self.reason, "".join(map(step, keys)) + self.steps)
+
+    def __str__(self) -> str:
+        return f"{self.reason} at {self.path}"
+
+
+def step(key: Any) -> str:
+    if isinstance(key, str):
+        return f".{key[:100]}" if key.isidentifier() else f"[{key[:100]!r}]"
+    return f"[{key}]" if isinstance(key, int) else "[...]"
+
+
+def explain(error: Exception) -> Misfit:
+    """Translate what msgspec, pydantic or an author's validator raised."""
+    if isinstance(error, Misfit):
+        return error
+    if isinstance(error, msgspec.DecodeError):
+        reason, _, path = str(error).rpartition(" - at `$")
+        reason, path = (reason, path.rstrip("`")) if reason else (str(error), "")
+        if isinstance(error.__cause__, Exception):
+            inner = explain(error.__cause__)
+            return Misfit(inner.reason, path + inner.steps)
+        if reason.startswith(("Invalid enum value", "Invalid value")):
+            reason = "not one of the allowed values"
+        return Misfit(reason[:1].lower() + reason[1:200], path)
+    if type(error).__module__.startswith("pydantic_core") and hasattr(error, "errors"):
+        first = error.errors(include_input=False, include_url=False)[0]
+        # pydantic's own messages can quote the input; the kind of error cannot.
+        return Misfit(first["type"].replace("_", " ")).under(*first["loc"])
+    return Misfit(f"refused with {origin_of(error)}")

@@ -1,0 +1,34 @@
+"""What states and instances may be called. A valid name is safe in a URL and as a file name."""
+
+import re
+
+import msgspec
+
+from statekernel.errors import InvalidInput
+
+NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._:-]{0,127}"
+OWNER = "owner"
+_is_name = re.compile(NAME_PATTERN).fullmatch
+
+
+def check_name(name: object, what: str) -> str:
+    if not isinstance(name, str) or not _is_name(name):
+        raise InvalidInput(
+            f"{what} name {repr(name)[:140]} is not valid: use 1 to 128 of A-Z a-z 0-9 . _ : - "
+            "and start with a letter or a digit"
+        )
+    return name
+
+
+class Address(msgspec.Struct, frozen=True, order=True, cache_hash=True, gc=False):
+    """One instance of one state."""
+
+    state: str
+    instance: str
+
+    def __str__(self) -> str:
+        return f"{self.state}/{self.instance}"
+
+
+def address_of(state: object, instance: object) -> Address:
+    return Address(check_name(state, "state"), check_name(instance, "instance"))

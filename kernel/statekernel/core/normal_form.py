@@ -1,0 +1,74 @@
+"""The two spellings of a value that do not depend on the process or on how it was written.
+
+The stored form has every default written out and every set sorted. The essential form, which
+idempotency keys compare, has every default left out.
+"""
+
+from collections.abc import Callable, Set
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from statekernel.core import raw
+from statekernel.core.records import children, fields_of, reachable
+
+
+def _omits_defaults(cls: type) -> bool:
+    return issubclass(cls, msgspec.Struct) and cls.__struct_config__.omit_defaults
+
+
+def needs_tidying(hint: Any) -> bool:
+    return any(issubclass(cls, Set) or _omits_defaults(cls) for cls in reachable(hint))
+
+
+def has_defaults(hint: Any) -> bool:
+    return any(field.default for cls in reachable(hint) for field in fields_of(cls) or ())
+
+
+def _find_fields(cls: type, test: Callable[[Any], bool]) -> frozenset[str]:
+    return frozenset(field.name for field in fields_of(cls) or () if test(field.hint))
+
+
+_fields_where: Callable[[type, Callable[[Any], bool]], frozenset[str]] = cache(_find_fields)
+
+
+def stored_form(value: Any, data: bytes, encode: Callable[[Any], bytes]) -> Raw:
+    """`data` is what `encode` made of `value`."""
+    parts: Any = raw.split(data)
+    if parts is None:
+        return Raw(data)
+    fill = _omits_defaults(type(value))
+    for key, child, field in children(value, parts):
+        missing = key not in parts if isinstance(parts, dict) else key >= len(parts)
+        if missing and (not fill or child is msgspec.UNSET):
+            continue
+        if fill and isinstance(parts, dict):
+            parts[key] = parts.pop(key, None) or Raw(encode(child))  # Keeps the fields' order.
+        elif missing:
+            parts.append(Raw(encode(child)))
+        if field is None or field.name in _fields_where(type(value), needs_tidying):
+            parts[key] = stored_form(child, parts[key], encode)
+    if isinstance(value, Set):
+        parts.sort(key=bytes)
+    return Raw(raw.encode(parts))
+
+
+def drop_defaults(value: Any, parts: Any, sent: Any) -> None:
+    """Remove from `parts`, `value`'s parsed stored form, what `sent` left or could leave out."""
+    if isinstance(value, Set) or type(parts) is not type(sent):
+        return
+    for key, child, field in children(value, parts):
+        if isinstance(parts, dict) and key not in parts:
+            continue
+        was_sent = key in sent if isinstance(sent, dict) else key < len(sent)
+        default = field.default if field and isinstance(parts, dict) else None
+        if default and (not was_sent or _is_default(child, default())):
+            del parts[key]
+        elif was_sent and (field is None or field.name in _fields_where(type(value), has_defaults)):
+            drop_defaults(child, parts[key], sent[key])
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return bool(value == default) and isinstance(value, bool) == isinstance(default, bool)

@@ -1,0 +1,126 @@
+"""One description of msgspec Structs, dataclasses and pydantic models, and of what they contain."""
+
+import sys
+import types
+import typing
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import msgspec
+
+
+class Field(msgspec.Struct, frozen=True):
+    attribute: str
+    name: str  # in JSON
+    hint: Any
+    default: Callable[[], Any] | None
+    compared: bool = True
+
+
+def is_pydantic(cls: Any) -> bool:
+    return isinstance(cls, type) and hasattr(cls, "__pydantic_validator__")
+
+
+def _fields_of(cls: type) -> tuple[Field, ...] | None:
+    if issubclass(cls, msgspec.Struct):
+        return tuple(
+            Field(f.name, f.encode_name, f.type, _default(f, msgspec.NODEFAULT))
+            for f in msgspec.structs.fields(cls)
+        )
+    if is_pydantic(cls):
+        return tuple(
+            Field(name, f.serialization_alias or name, f.annotation, _pydantic_default(f))
+            for name, f in vars(cls)["__pydantic_fields__"].items()
+        )
+    if hasattr(cls, "__dataclass_fields__"):
+        dataclasses = sys.modules["dataclasses"]
+        hints = typing.get_type_hints(cls, include_extras=True)
+        return tuple(
+            Field(f.name, f.name, hints[f.name], _default(f, dataclasses.MISSING), f.compare)
+            for f in dataclasses.fields(cls)
+        )
+    return None
+
+
+fields_of: Callable[[type], tuple[Field, ...] | None] = cache(_fields_of)
+"""The fields of a record class; None for any other class."""
+
+
+def _default(field: Any, missing: object) -> Callable[[], Any] | None:
+    if field.default_factory is not missing:
+        return typing.cast(Callable[[], Any], field.default_factory)
+    return None if field.default is missing else lambda: field.default
+
+
+def _pydantic_default(field: Any) -> Callable[[], Any] | None:
+    if field.is_required() or field.default_factory_takes_validated_data:
+        return None
+    return lambda: field.get_default(call_default_factory=True)
+
+
+def alternatives(hint: Any) -> Iterator[Any]:
+    """A hint's union members, with `Annotated`, `NewType` and aliases looked through."""
+    origin = get_origin(hint)
+    if origin in (typing.Union, types.UnionType):
+        for member in get_args(hint):
+            yield from alternatives(member)
+    elif origin in (Annotated, typing.Final, typing.Required, typing.NotRequired):
+        yield from alternatives(get_args(hint)[0])
+    elif hasattr(hint, "__supertype__"):
+        yield from alternatives(hint.__supertype__)
+    elif type(hint).__name__ == "TypeAliasType":
+        yield from alternatives(hint.__value__)
+    else:
+        yield hint
+
+
+def member_hints(cls: Any) -> dict[str, Any]:
+    """The annotations of a TypedDict or a NamedTuple; none for any other class."""
+    typed = isinstance(cls, type) and issubclass(cls, dict | tuple)
+    return typing.get_type_hints(cls) if typed else {}
+
+
+def reachable(hint: Any) -> set[type]:
+    """Every class that a value of this type can contain."""
+    classes: set[type] = set()
+    seen: list[Any] = []
+    pending = [hint]
+    while pending:
+        for member in alternatives(pending.pop()):
+            cls = get_origin(member) or member
+            if cls is Literal or member in seen:
+                continue
+            seen.append(member)
+            pending += get_args(member)
+            if isinstance(cls, type):
+                classes.add(cls)
+                pending += [field.hint for field in fields_of(cls) or ()]
+                pending += member_hints(cls).values()
+    return classes
+
+
+def children(value: Any, parts: Any) -> Iterator[tuple[Any, Any, Field | None]]:
+    """For a value and its parsed JSON: each child's key or index there, the child, its field."""
+    fields = fields_of(type(value))
+    if fields is not None and isinstance(parts, dict):
+        for field in fields:
+            yield field.name, getattr(value, field.attribute), field
+    elif fields is not None and isinstance(parts, list) and isinstance(value, msgspec.Struct):
+        first = int(value.__struct_config__.tag is not None)
+        for index, field in enumerate(fields, first):
+            yield index, getattr(value, field.attribute), field
+    elif isinstance(value, dict) and isinstance(parts, dict):
+        for key, child in zip(list(parts), value.values(), strict=False):
+            yield key, child, None
+    elif isinstance(value, list | tuple | set | frozenset) and isinstance(parts, list):
+        for index, child in zip(range(len(parts)), value, strict=False):
+            yield index, child, None
+
+
+def force_set(record: Any, attribute: str, value: Any) -> None:
+    """Set a field without validation, on a frozen record too."""
+    if isinstance(record, msgspec.Struct):
+        msgspec.structs.force_setattr(record, attribute, value)
+    else:
+        object.__setattr__(record, attribute, value)

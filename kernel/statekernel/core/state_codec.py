@@ -1,0 +1,142 @@
+"""A state's type joined to its documents: a private copy going in, a document and patch coming out.
+
+The author's own type validates the whole state, with each `Table` and `Log` standing in as an
+index (see `views.BOUND`), so that validators see every field while large ones stay unread.
+"""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from statekernel.core import raw
+from statekernel.core.codec import Codec, check_known
+from statekernel.core.diff import diff, diff_documents
+from statekernel.core.document import Document
+from statekernel.core.entries import Node, collapse, expand
+from statekernel.core.large_fields import large_field, migration_missing
+from statekernel.core.misfit import Misfit
+from statekernel.core.patch import Op
+from statekernel.core.records import fields_of, force_set
+from statekernel.core.views import BOUND
+
+S = TypeVar("S")
+R = TypeVar("R")
+
+
+class _Outline(msgspec.Struct):
+    """A document as one codec sees it: plain fields as bytes, large ones as collections."""
+
+    codec: object
+    fields: dict[str, Any]
+    json: bytes  # with an index in place of each large field
+    held: bool  # whether the schema is known to hold all of `json`
+
+
+class StateCodec(Generic[S]):
+    def __init__(self, schema: type[S]) -> None:
+        self.schema = schema
+        self._codec: Codec[S] = Codec(schema)
+        self.large = [large for f in fields_of(schema) or () if (large := large_field(f))]
+
+    def decode(self, document: Document) -> S:
+        """A copy of the state that shares nothing changeable with any other."""
+        try:
+            outline = self._outline(document)
+            return self._bound(outline.fields, self._codec.decode, outline.json)
+        except Misfit as misfit:
+            raise migration_missing(misfit) from None
+
+    def check_holds(self, document: Document) -> None:
+        """Refuse a document that a commit under this schema would lose a part of."""
+        try:
+            outline = self._outline(document)
+            if not outline.held:
+                self._bound(outline.fields, self._codec.check_holds, outline.json)
+                outline.held = True
+        except Misfit as misfit:
+            raise migration_missing(misfit) from None
+
+    def commit(self, old: Document | None, state: S) -> tuple[Document, list[Op]]:
+        """The document for what a reducer left, and the patch that leads there from `old`."""
+        if type(state) is not self.schema:
+            raise Misfit(f"expected {self.schema.__name__}, got {type(state).__name__}")
+        before = self._outline(old).fields if old else {}
+        ops: list[Op] = []
+        large: dict[str, Any] = {}
+        for field in self.large:
+            value = getattr(state, field.attribute)
+            large[field.name] = field.commit(value, before.get(field.name), ops)
+        new = self._document(self._bound(large, self._dump, state), large)
+        if old is None or list(before) != list(new.fields):
+            return new, diff_documents(old, new) if old else []
+        for name, value in new.fields.items():
+            if isinstance(value, Raw) and value != before[name]:
+                diff(before[name], value, raw.child_pointer("", name), ops)
+        return new, ops
+
+    def accept(self, sent: bytes) -> Document:
+        """The document for a whole state from outside. Unknown fields are refused."""
+        try:
+            outline = self._outline(Document.parse(sent))
+        except msgspec.DecodeError:
+            raise Misfit("expected a JSON object") from None
+        for field in self.large:
+            if field.name in outline.fields:
+                outline.fields[field.name] = field.accept(outline.fields[field.name])
+        state = self._bound(outline.fields, self._accept_outline, outline.json)
+        accepted = Document(outline.fields)
+        return self.commit(accepted, state)[0]
+
+    def _bound(self, fields: dict[str, Any], call: Callable[[Any], R], argument: Any) -> R:
+        if not self.large:
+            return call(argument)
+        views = [f.view(fields[f.name]) if f.name in fields else None for f in self.large]
+        token = BOUND.set(tuple(views))
+        try:
+            return call(argument)
+        finally:
+            BOUND.reset(token)
+
+    def _dump(self, state: S) -> bytes:
+        if self.large:
+            state = copy.copy(state)
+            for field, view in zip(self.large, BOUND.get(), strict=True):
+                force_set(state, field.attribute, view)
+        return self._codec.dump(state)
+
+    def _accept_outline(self, json: bytes) -> S:
+        state = self._codec.decode(json)
+        check_known(json, self._codec.encode(state))
+        return state
+
+    def _document(self, json: bytes, large: dict[str, Any]) -> Document:
+        fields: dict[str, Any] = raw.split_object(json)
+        size = len(json)
+        for name, stored in large.items():
+            if name not in fields:
+                raise Misfit("the field is left out of the JSON").under(name)
+            size += stored.size - len(fields[name])
+            fields[name] = stored
+        document = Document(fields, size)
+        document.outline = _Outline(self, fields, json, held=True)
+        return document
+
+    def _outline(self, document: Document) -> _Outline:
+        outline: _Outline | None = document.outline
+        if outline is not None and outline.codec is self:
+            return outline
+        fields: dict[str, Node] = dict(document.fields)
+        indexes: dict[str, int] = {}
+        for index, field in enumerate(self.large):
+            if field.name in fields:
+                fields[field.name], indexes[field.name] = expand(fields[field.name]), index
+                if not isinstance(fields[field.name], field.stored_as):
+                    raise Misfit(f"not the JSON of a {field.shown_as.__name__}").under(field.name)
+        fields = {k: v if k in indexes else collapse(v) for k, v in fields.items()}
+        outline = _Outline(self, fields, raw.encode(fields | indexes), held=False)
+        # The same value in a handier form: the next patch finds the large fields already split.
+        document.fields, document.outline = fields, outline
+        return outline

@@ -1,0 +1,42 @@
+"""The records that drivers store. To a driver every `body` and `digest` is opaque bytes."""
+
+import msgspec
+
+from statekernel.core.names import Address
+
+
+class HeadRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Where an instance stands. Revisions `oldest` to `revision` each have a commit record."""
+
+    revision: int
+    digest: bytes
+    oldest: int
+    body: bytes
+
+
+class CommitRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    revision: int
+    digest: bytes
+    body: bytes
+
+
+class SnapshotRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    revision: int
+    body: bytes
+
+
+class KeyRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    key: bytes
+    revision: int
+    body: bytes
+
+
+class Append(msgspec.Struct, gc=False):
+    """Records to add to an instance whose head is still `expected` (None: it is new)."""
+
+    address: Address
+    expected: HeadRecord | None
+    head: HeadRecord
+    commits: list[CommitRecord]
+    snapshots: list[SnapshotRecord]
+    keys: list[KeyRecord]

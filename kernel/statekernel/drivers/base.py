@@ -1,0 +1,111 @@
+"""What a driver is: atomic storage of opaque records. It sees no schema, reducer or rule.
+
+Every method raises only `StateError`s: `Corrupt` for damage, `OutcomeUnknown` from a commit that
+may have happened, and `Unavailable` for any other failure.
+"""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from typing import Self
+
+from statekernel.core.names import Address
+from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord, SnapshotRecord
+
+
+class HeadMoved(Exception):
+    """An append's `expected` head is out of date. Nothing was stored; the engine starts over."""
+
+
+class Reader(ABC):
+    """A view in which each instance stays as it first was, until `close`.
+
+    It is used by one thread at a time, but not always by the one that opened it.
+    """
+
+    @abstractmethod
+    def head(self, address: Address) -> HeadRecord | None: ...
+
+    @abstractmethod
+    def snapshot(self, address: Address, revision: int) -> SnapshotRecord | None:
+        """The newest snapshot at or before `revision`."""
+
+    @abstractmethod
+    def commits(
+        self,
+        address: Address,
+        first: int,
+        last: int,
+        *,
+        max_bytes: int = sys.maxsize,
+        reverse: bool = False,
+    ) -> list[CommitRecord]:
+        """The commits from `first` to `last` inclusive, cut short as `within` does."""
+
+    @abstractmethod
+    def keys(self, address: Address, keys: Collection[bytes]) -> list[KeyRecord]:
+        """The records of those keys that are stored."""
+
+    @abstractmethod
+    def instances(self, after: Address, limit: int) -> list[tuple[Address, HeadRecord]]:
+        """The instances that sort after `after`, by the bytes of their names."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Turn(Reader):
+    """A writer's turn. Nothing shows to others before `commit`; `close` without it undoes all."""
+
+    @abstractmethod
+    def append(self, appends: Sequence[Append]) -> None:
+        """Stage records. This or `commit` raises `HeadMoved` if any head is not as expected."""
+
+    @abstractmethod
+    def commit(self) -> None:
+        """Store all that was staged or none of it, and return once it is synced."""
+
+
+class Driver(ABC):
+    """One connection to a store. Threads share it."""
+
+    durable: bool
+    """Whether a commit survives the loss of power."""
+    location: str
+    """Where the data is, fit to show: no password."""
+    local: bool = False
+    """Whether reads, and turns with no timeout, are quick enough to run on an event loop."""
+
+    @abstractmethod
+    def reader(self) -> Reader: ...
+
+    @abstractmethod
+    def turn(self, addresses: Collection[Address], timeout: float) -> Turn | None:
+        """Wait, in a fair queue, to write these instances. None if `timeout` seconds pass."""
+
+    @abstractmethod
+    def wait(self, mark: object, timeout: float) -> object:
+        """Wait until anyone may have committed since `mark` was given out, and give a new mark.
+
+        The first call passes None. After `timeout` quiet seconds, give `mark` back.
+        """
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def within(max_bytes: int, commits: Iterable[CommitRecord]) -> list[CommitRecord]:
+    """The first commits whose bodies reach `max_bytes`, and at least two if there are two."""
+    taken = []
+    for commit in commits:
+        taken.append(commit)
+        max_bytes -= len(commit.body)
+        if max_bytes <= 0 and len(taken) > 1:
+            break
+    return taken

@@ -1,0 +1,121 @@
+"""The database file: made whole or not at all, and opened only if it is ours and safe to use.
+
+It is touched only through apsw and `stat`, since closing any other descriptor of it would drop
+this process's locks.
+"""
+
+import os
+import re
+from contextlib import suppress
+
+import apsw
+
+from statekernel.drivers.sqlite import generated
+from statekernel.drivers.sqlite.failures import damaged_file
+from statekernel.errors import Unavailable, VersionMismatch
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"stkn")
+BUSY_MILLISECONDS = 5000
+MOUNTS = "/proc/self/mounts"
+
+# Before this, a checkpoint racing another process's write could lose an acknowledged commit.
+_FIRST_SAFE_SQLITE = 3_051_003
+# WAL needs memory shared by everyone who opens the file, which these cannot give.
+_UNSAFE_FILE_SYSTEMS = re.compile(r"nfs\d?|cifs|smb\w*|9p|virtiofs|vboxsf|fuse\.sshfs")
+
+
+def file_system(path: str) -> str | None:
+    """The type of the file system that holds `path`, where the platform says."""
+    try:
+        with open(MOUNTS, encoding="utf-8", errors="surrogateescape") as table:
+            mounts = [line.split()[1:3] for line in table]
+    except OSError:
+        return None
+    found, longest = None, 0
+    for escaped, kind in mounts:
+        point = escaped.replace("\\040", " ").replace("\\134", "\\").rstrip("/") + "/"
+        if path.startswith(point) and len(point) >= longest:
+            found, longest = kind, len(point)
+    return found
+
+
+def check_platform(path: str) -> None:
+    if apsw.SQLITE_VERSION_NUMBER < _FIRST_SAFE_SQLITE:
+        raise Unavailable(
+            f"SQLite {apsw.sqlite_lib_version()} can lose commits when several processes write; "
+            "install an apsw wheel, which brings its own"
+        )
+    kind = file_system(path)
+    if kind and _UNSAFE_FILE_SYSTEMS.fullmatch(kind):
+        raise Unavailable(
+            f"{path} is on {kind}, where SQLite's locks and log are not safe; set "
+            "STATEKERNEL_STATE_ROOT to a local disk"
+        )
+
+
+def identity(path: str) -> int | None:
+    """The file's inode, which cannot be reused while we hold it open; None if there is no file."""
+    try:
+        return os.stat(path).st_ino
+    except FileNotFoundError:
+        return None
+
+
+def create(path: str) -> None:
+    """Make the database unless it exists. The caller holds the turn.
+
+    It is built aside and moved into place, so a file at `path` that is empty is always damage.
+    """
+    if identity(path) is not None:
+        return
+    if identity(path + "-wal") is not None:
+        raise damaged_file(
+            path, "it is missing, but its log is there; to start afresh remove the log"
+        )
+    draft = path + "-new"
+    for leftover in (draft, draft + "-journal", draft + "-wal", draft + "-shm"):
+        with suppress(FileNotFoundError):
+            os.unlink(leftover)
+    os.close(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    connection = apsw.Connection(draft)
+    try:
+        connection.pragma("auto_vacuum", "incremental")
+        with connection:
+            connection.pragma("application_id", APPLICATION_ID)
+            connection.pragma("user_version", FORMAT)
+            for statement in generated.SCHEMA:
+                connection.execute(statement)
+        connection.pragma("journal_mode", "wal")
+    finally:
+        connection.close()
+    os.rename(draft, path)
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def connect(path: str) -> apsw.Connection:
+    # SQLite would take an empty file for a new database, and delete the log beside it.
+    if os.stat(path).st_size < 512:
+        raise damaged_file(path, "it has been emptied")
+    connection = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READWRITE)
+    try:
+        connection.set_busy_timeout(BUSY_MILLISECONDS)
+        if connection.pragma("application_id") != APPLICATION_ID:
+            raise damaged_file(path, "it is not a statekernel database")
+        if (found := connection.pragma("user_version")) != FORMAT:
+            raise VersionMismatch(
+                f"{path} has storage format {found}, and this statekernel reads format {FORMAT}; "
+                "upgrade statekernel"
+            )
+        connection.execute(
+            "PRAGMA journal_mode=wal; PRAGMA synchronous=full; PRAGMA fullfsync=on;"
+            "PRAGMA journal_size_limit=8388608; PRAGMA cell_size_check=on"
+        ).fetchall()
+    except BaseException:
+        connection.close()
+        raise
+    return connection

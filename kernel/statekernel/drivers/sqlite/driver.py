@@ -1,0 +1,130 @@
+"""The SQLite driver. Any number of processes may open the same file."""
+
+import os
+import threading
+import time
+from collections.abc import Collection
+
+import apsw
+
+from statekernel.core.names import Address
+from statekernel.drivers.base import Driver, Reader, Turn
+from statekernel.drivers.sqlite import database
+from statekernel.drivers.sqlite.failures import FAILURES, translate
+from statekernel.drivers.sqlite.pool import Pool
+from statekernel.drivers.sqlite.transactions import SqliteReader, SqliteTurn
+from statekernel.drivers.sqlite.turnstile import Turnstile
+from statekernel.errors import InvalidInput, Unavailable
+from statekernel.locations import make_private_folder
+
+_POLL_SECONDS = 0.005
+
+
+class SqliteDriver(Driver):
+    durable = True
+    local = True
+
+    def __init__(self, path: str) -> None:
+        self.location = path = os.path.realpath(path)
+        self._pool = Pool(path)
+        self._turnstile = Turnstile(path)
+        # `data_version` is only comparable on one connection, so watching has a pool to itself.
+        self._watch_pool = Pool(path)
+        self._watching = threading.Lock()
+        try:
+            database.check_platform(path)
+            if database.identity(path) is None:
+                self._create()
+            self._pool.give(self._pool.take())
+        except FAILURES as error:
+            raise translate(error, path) from None
+
+    def _create(self) -> None:
+        make_private_folder(os.path.dirname(self.location))
+        if not self._turnstile.acquire(database.BUSY_MILLISECONDS / 1000):
+            raise Unavailable(f"another process is taking too long to create {self.location}")
+        try:
+            database.create(self.location)
+        finally:
+            self._turnstile.release()
+
+    def reader(self) -> Reader:
+        try:
+            connection = self._pool.take()
+        except FAILURES as error:
+            raise translate(error, self.location) from None
+        connection.cursor.execute("BEGIN")
+        return SqliteReader(self._pool, connection)
+
+    def turn(self, addresses: Collection[Address], timeout: float) -> Turn | None:
+        ends = time.monotonic() + timeout
+        try:
+            if not self._turnstile.acquire(timeout):
+                return None
+            return self._begin(ends)
+        except apsw.BusyError:
+            return None
+        except FAILURES as error:
+            raise translate(error, self.location) from None
+
+    def _begin(self, ends: float) -> Turn:
+        try:
+            connection = self._pool.take()
+        except BaseException:
+            self._turnstile.release()
+            raise
+        turn = SqliteTurn(self._pool, connection, self._turnstile.release)
+        try:
+            # The turn is ours, but another program may hold SQLite's own lock.
+            milliseconds = min(int((ends - time.monotonic()) * 1000), 2**31 - 1)
+            connection.sqlite.set_busy_timeout(milliseconds)
+            connection.cursor.execute("BEGIN IMMEDIATE")
+        except BaseException:
+            connection.sqlite.set_busy_timeout(database.BUSY_MILLISECONDS)
+            turn.close()
+            raise
+        connection.sqlite.set_busy_timeout(database.BUSY_MILLISECONDS)
+        return turn
+
+    def wait(self, mark: object, timeout: float) -> object:
+        ends = time.monotonic() + timeout
+        while True:
+            time.sleep(_POLL_SECONDS)
+            latest = self._mark()
+            if latest != mark or time.monotonic() >= ends:
+                return latest
+
+    def _mark(self) -> object:
+        try:
+            with self._watching:
+                connection = self._watch_pool.take()
+                try:
+                    return connection, connection.cursor.execute("PRAGMA data_version").get
+                finally:
+                    self._watch_pool.give(connection)
+        except FAILURES as error:
+            raise translate(error, self.location) from None
+
+    def close(self) -> None:
+        with self._watching:
+            self._watch_pool.close()
+        self._pool.close()
+        self._turnstile.close()
+
+
+def path_of(url: str) -> str:
+    """`sqlite:///var/state.db` names `/var/state.db`, with any number of slashes before it."""
+    path = url[len("sqlite://") :]
+    if not path.startswith("/") or "?" in path or path.endswith(("/", ":memory:")):
+        raise InvalidInput("a SQLite URL is sqlite:// and a file's absolute path, with no options")
+    if "%" in path:
+        from urllib.parse import unquote
+
+        path = unquote(path, errors="surrogateescape")
+    if "\0" in path:
+        raise InvalidInput("a SQLite URL cannot hold NUL")
+    return path
+
+
+def from_url(url: str) -> SqliteDriver:
+    return SqliteDriver(path_of(url))

@@ -1,0 +1,29 @@
+"""Prints `generated.py`: the statements as text, so that a hook need not import SQLAlchemy."""
+
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.schema import CreateTable
+
+from statekernel.drivers.statements import STATEMENTS
+from statekernel.drivers.tables import Table
+
+
+def render() -> str:
+    dialect = sqlite.dialect()
+    lines = ['"""Written by `make generate` from tables.py and statements.py. Do not edit."""', ""]
+    lines.append("SCHEMA = (")
+    for table in Table.metadata.sorted_tables:
+        lines.append(f"    {_quoted(CreateTable(table).compile(dialect=dialect))},")
+    lines.append(")")
+    for name, statement in STATEMENTS.items():
+        compiled = statement.compile(dialect=dialect)
+        lines += ["", f"# ({', '.join(compiled.positiontup)})", f"{name} = {_quoted(compiled)}"]
+    return "\n".join(lines) + "\n"
+
+
+def _quoted(sql: object) -> str:
+    text = " ".join(str(sql).split())
+    return repr(text) if '"' in text else f'"{text}"'
+
+
+if __name__ == "__main__":
+    print(render(), end="")

@@ -1,0 +1,41 @@
+"""Written by `make generate` from tables.py and statements.py. Do not edit."""
+
+SCHEMA = (
+    "CREATE TABLE sk_commits ( stream INTEGER NOT NULL, revision INTEGER NOT NULL, digest BLOB NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream, revision) )",
+    "CREATE TABLE sk_heads ( stream INTEGER NOT NULL, state TEXT NOT NULL, instance TEXT NOT NULL, revision INTEGER NOT NULL, digest BLOB NOT NULL, oldest INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream), UNIQUE (state, instance) )",
+    'CREATE TABLE sk_keys ( stream INTEGER NOT NULL, "key" BLOB NOT NULL, revision INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream, "key") ) WITHOUT ROWID',
+    "CREATE TABLE sk_snapshots ( stream INTEGER NOT NULL, revision INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream, revision) )",
+)
+
+# (of)
+HEAD = "SELECT sk_heads.revision, sk_heads.digest, sk_heads.oldest, sk_heads.body FROM sk_heads WHERE sk_heads.stream = ?"
+
+# (s, i, count)
+INSTANCES = "SELECT sk_heads.state, sk_heads.instance, sk_heads.revision, sk_heads.digest, sk_heads.oldest, sk_heads.body FROM sk_heads WHERE (sk_heads.state, sk_heads.instance) > (?, ?) ORDER BY sk_heads.state, sk_heads.instance LIMIT ? OFFSET 0"
+
+# (of, last)
+SNAPSHOT = "SELECT sk_snapshots.revision, sk_snapshots.body FROM sk_snapshots WHERE sk_snapshots.stream = ? AND sk_snapshots.revision <= ? ORDER BY sk_snapshots.revision DESC LIMIT 1 OFFSET 0"
+
+# (of, first, last)
+COMMITS = "SELECT sk_commits.revision, sk_commits.digest, sk_commits.body FROM sk_commits WHERE sk_commits.stream = ? AND sk_commits.revision BETWEEN ? AND ? ORDER BY sk_commits.revision"
+
+# (of, first, last)
+COMMITS_REVERSED = "SELECT sk_commits.revision, sk_commits.digest, sk_commits.body FROM sk_commits WHERE sk_commits.stream = ? AND sk_commits.revision BETWEEN ? AND ? ORDER BY sk_commits.revision DESC"
+
+# (of, wanted)
+KEY = 'SELECT sk_keys."key", sk_keys.revision, sk_keys.body FROM sk_keys WHERE sk_keys.stream = ? AND sk_keys."key" = ?'
+
+# (stream, state, instance, revision, digest, oldest, body)
+ADD_HEAD = "INSERT INTO sk_heads (stream, state, instance, revision, digest, oldest, body) VALUES (?, ?, ?, ?, ?, ?, ?)"
+
+# (revision, digest, oldest, body, of, was, was_oldest)
+MOVE_HEAD = "UPDATE sk_heads SET revision=?, digest=?, oldest=?, body=? WHERE sk_heads.stream = ? AND sk_heads.digest = ? AND sk_heads.oldest = ?"
+
+# (stream, revision, digest, body)
+ADD_COMMIT = "INSERT INTO sk_commits (stream, revision, digest, body) VALUES (?, ?, ?, ?)"
+
+# (stream, revision, body)
+ADD_SNAPSHOT = "INSERT INTO sk_snapshots (stream, revision, body) VALUES (?, ?, ?)"
+
+# (stream, key, revision, body)
+ADD_KEY = 'INSERT INTO sk_keys (stream, "key", revision, body) VALUES (?, ?, ?, ?)'

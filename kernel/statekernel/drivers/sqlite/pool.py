@@ -1,0 +1,127 @@
+"""Connections to the file that is at the path now, none of which crosses a `fork`.
+
+A child that inherits an open connection inherits SQLite's belief that it holds locks, and can then
+lose commits through connections of its own. So a fork waits for those in use and closes them all.
+"""
+
+import os
+import threading
+import weakref
+
+import apsw
+
+from statekernel.drivers.sqlite import database
+from statekernel.errors import StoreClosed, Unavailable
+
+_FORK_PATIENCE = 10.0
+_MOST_IDLE = 4
+
+
+class Connection:
+    __slots__ = ("sqlite", "cursor", "file", "log")
+
+    def __init__(self, path: str, file: int) -> None:
+        self.sqlite = database.connect(path)
+        self.cursor: apsw.Cursor = self.sqlite.cursor()
+        self.file, self.log = file, database.identity(path + "-wal")
+
+    def retire(self) -> None:
+        """Have the pool close this connection when it comes back."""
+        self.file = 0
+
+
+class _Process:
+    """What all of a process's pools share."""
+
+    def __init__(self, *, tainted: bool) -> None:
+        self.lock = threading.Lock()
+        self.settled = threading.Condition(self.lock)
+        self.in_use = 0
+        self.forks_waiting = 0
+        self.tainted = tainted
+
+
+_process = _Process(tainted=False)
+_pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
+
+
+class Pool:
+    """The last connection returned is the next one taken, as its page cache is the warmest."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._idle: list[Connection] = []
+        self._closed = False
+        with _process.lock:
+            _pools.add(self)
+
+    def take(self) -> Connection:
+        process = _process
+        if process.tainted:
+            raise Unavailable(
+                "this process was forked in the middle of a statekernel call, so it cannot use "
+                "SQLite safely; start it with spawn, or fork outside reducers"
+            )
+        if self._closed:
+            raise StoreClosed(f"the store at {self.path} is closed")
+        with process.lock:
+            while process.forks_waiting:
+                process.settled.wait()
+            process.in_use += 1
+            connection = self._idle.pop() if self._idle else None
+        try:
+            file = database.identity(self.path)
+            if connection is not None and connection.file != file:
+                connection.sqlite.close()
+                connection = None
+            if file is None:
+                raise Unavailable(f"{self.path} was deleted; restore it, or restart this program")
+            return connection or Connection(self.path, file)
+        except BaseException:
+            self.give(None)
+            raise
+
+    def give(self, connection: Connection | None) -> None:
+        process = _process
+        with process.lock:
+            if connection is not None:
+                if self._closed or not connection.file or len(self._idle) >= _MOST_IDLE:
+                    connection.sqlite.close()
+                else:
+                    self._idle.append(connection)
+            process.in_use -= 1
+            if process.forks_waiting:
+                process.settled.notify_all()
+
+    def close(self) -> None:
+        with _process.lock:
+            self._closed = True
+            self.close_idle()
+
+    def close_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().sqlite.close()
+
+
+def _before_fork() -> None:
+    _process.lock.acquire()
+    _process.forks_waiting += 1
+    _process.settled.wait_for(lambda: not _process.in_use, _FORK_PATIENCE)
+    for pool in _pools:
+        pool.close_idle()
+
+
+def _after_fork_in_parent() -> None:
+    _process.forks_waiting -= 1
+    _process.settled.notify_all()
+    _process.lock.release()
+
+
+def _after_fork_in_child() -> None:
+    global _process
+    _process = _Process(tainted=_process.tainted or _process.in_use > 0)
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)

@@ -1,0 +1,123 @@
+"""Fair turns among threads and processes. SQLite's own lock keeps writes apart, but starves some.
+
+A writer takes the gate, then the turn, then lets go of the gate. So one that has just finished
+queues behind whoever was waiting. The system releases both when a process dies.
+"""
+
+import os
+import threading
+import time
+import weakref
+from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
+
+from statekernel.drivers.fair_lock import FairLock
+
+GATE, TURN = "-gate", "-turn"
+
+
+class _LockFile:
+    """Closed when the last reference goes, which may be that of a thread still waiting on it."""
+
+    fd = -1
+
+    def __init__(self, path: str) -> None:
+        self.fd = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+        _open_files.add(self)
+
+    def try_lock(self) -> bool:
+        try:
+            flock(self.fd, LOCK_EX | LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def close(self) -> None:
+        fd, self.fd = self.fd, -1
+        if fd >= 0:
+            os.close(fd)
+
+    __del__ = close
+
+
+_open_files: "weakref.WeakSet[_LockFile]" = weakref.WeakSet()
+
+
+def _close_inherited() -> None:
+    # A child's copy would keep a lock alive after its parent died holding it.
+    for file in list(_open_files):
+        file.close()
+
+
+os.register_at_fork(after_in_child=_close_inherited)
+
+
+class Turnstile:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._threads = FairLock()
+        self._files: tuple[_LockFile, _LockFile] | None = None
+        self._handover = threading.Condition()
+        self._queued = False  # A helper thread is waiting on the files.
+        self._wanted = False  # A caller is waiting on the helper.
+
+    def acquire(self, timeout: float) -> bool:
+        ends = time.monotonic() + timeout
+        if not self._threads.acquire(timeout):
+            return False
+        acquired = False
+        try:
+            acquired = self._acquire_files(ends)
+        finally:
+            if not acquired:
+                self._threads.release()
+        return acquired
+
+    def release(self) -> None:
+        if self._files is not None:
+            flock(self._files[1].fd, LOCK_UN)
+        self._threads.release()
+
+    def close(self) -> None:
+        """Let go of the files, unless a turn is under way."""
+        if self._threads.acquire(0):
+            self._files = None
+            self._threads.release()
+
+    def _acquire_files(self, ends: float) -> bool:
+        if self._files is None:
+            self._files = _LockFile(self._path + GATE), _LockFile(self._path + TURN)
+        gate, turn = self._files
+        if not self._queued and gate.try_lock():
+            acquired = turn.try_lock()
+            if acquired or time.monotonic() >= ends:
+                flock(gate.fd, LOCK_UN)
+                return acquired
+        elif time.monotonic() >= ends:
+            return False
+        return self._wait(gate, turn, ends)
+
+    def _wait(self, gate: _LockFile, turn: _LockFile, ends: float) -> bool:
+        """`flock` has no timeout, so a helper blocks in it. The next caller inherits its place."""
+        with self._handover:
+            self._wanted = True
+            try:
+                if not self._queued:
+                    self._queued = True
+                    threading.Thread(target=self._queue, args=(gate, turn), daemon=True).start()
+                return self._handover.wait_for(lambda: not self._queued, ends - time.monotonic())
+            except BaseException:
+                if not self._queued:
+                    flock(turn.fd, LOCK_UN)
+                raise
+            finally:
+                self._wanted = False
+
+    def _queue(self, gate: _LockFile, turn: _LockFile) -> None:
+        flock(gate.fd, LOCK_EX)
+        flock(turn.fd, LOCK_EX)
+        flock(gate.fd, LOCK_UN)
+        with self._handover:
+            if not self._wanted:
+                flock(turn.fd, LOCK_UN)
+            self._queued = False
+            self._handover.notify()

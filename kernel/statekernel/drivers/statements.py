@@ -1,0 +1,55 @@
+"""Every statement of the SQL drivers. Columns are selected in their record's order."""
+
+from typing import Any
+
+from sqlalchemy import bindparam, insert, literal_column, select, tuple_, update
+
+from statekernel.drivers.tables import Table
+
+heads, commits, snapshots, keys = (
+    Table.metadata.tables[f"sk_{name}"] for name in ("heads", "commits", "snapshots", "keys")
+)
+
+
+def _of(table: Any) -> Any:
+    return table.c.stream == bindparam("of")
+
+
+def _first(statement: Any, count: Any) -> Any:
+    # A literal offset, as SQLite's dialect would otherwise add a parameter of its own.
+    return statement.limit(count).offset(literal_column("0"))
+
+
+_head = (heads.c.revision, heads.c.digest, heads.c.oldest, heads.c.body)
+_commits = select(commits.c.revision, commits.c.digest, commits.c.body).where(
+    _of(commits), commits.c.revision.between(bindparam("first"), bindparam("last"))
+)
+_keys = select(keys.c.key, keys.c.revision, keys.c.body).where(_of(keys))
+
+STATEMENTS: dict[str, Any] = {
+    "HEAD": select(*_head).where(_of(heads)),
+    "INSTANCES": _first(
+        select(heads.c.state, heads.c.instance, *_head)
+        .where(tuple_(heads.c.state, heads.c.instance) > tuple_(bindparam("s"), bindparam("i")))
+        .order_by(heads.c.state, heads.c.instance),
+        bindparam("count"),
+    ),
+    "SNAPSHOT": _first(
+        select(snapshots.c.revision, snapshots.c.body)
+        .where(_of(snapshots), snapshots.c.revision <= bindparam("last"))
+        .order_by(snapshots.c.revision.desc()),
+        literal_column("1"),
+    ),
+    "COMMITS": _commits.order_by(commits.c.revision),
+    "COMMITS_REVERSED": _commits.order_by(commits.c.revision.desc()),
+    "KEY": _keys.where(keys.c.key == bindparam("wanted")),
+    "ADD_HEAD": insert(heads),
+    "MOVE_HEAD": update(heads)
+    .values({column: bindparam(column.name) for column in _head})
+    .where(
+        _of(heads), heads.c.digest == bindparam("was"), heads.c.oldest == bindparam("was_oldest")
+    ),
+    "ADD_COMMIT": insert(commits),
+    "ADD_SNAPSHOT": insert(snapshots),
+    "ADD_KEY": insert(keys),
+}

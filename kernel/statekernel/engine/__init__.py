@@ -1,0 +1,1 @@
+"""Runs the core over a driver: the head cache, group commit and the change feed."""

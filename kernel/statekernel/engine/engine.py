@@ -1,0 +1,84 @@
+"""One driver, with the head cache and the change feed that belong to it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from statekernel.core import journal
+from statekernel.core.names import Address
+from statekernel.drivers.base import Driver, HeadMoved
+from statekernel.engine.feed import Feed
+from statekernel.engine.group import Job, stage
+from statekernel.engine.heads import Head, Heads
+from statekernel.errors import StateError
+
+if TYPE_CHECKING:
+    from statekernel.engine.committer import Committer
+
+R = TypeVar("R")
+
+
+class Engine:
+    def __init__(self, driver: Driver, rule: str, *, owns_loop: bool = False) -> None:
+        """`rule` says what chose the driver. With `owns_loop`, reducers run on the event loop."""
+        self.driver = driver
+        self.rule = rule
+        self.on_loop = owns_loop and driver.local
+        self.heads = Heads()
+        self.feed = Feed(driver)
+        self._committers: dict[object, Committer] = {}
+
+    def run(self, jobs: list[Job], timeout: float) -> bool:
+        """Give each job its result; or give False, with nothing done, if they must try again."""
+        try:
+            turn = self.driver.turn({job.address for job in jobs}, timeout)
+            if turn is None:
+                return False
+            with turn:
+                if moved := stage(turn, self.heads, jobs):
+                    turn.commit()
+        except HeadMoved:
+            return False
+        except StateError as error:
+            for job in jobs:
+                job.fail(error)
+        else:
+            self.publish(moved)
+        return True
+
+    def publish(self, moved: list[tuple[Address, Head]]) -> None:
+        for address, head in moved:
+            self.heads.remember(address, head)
+            self.feed.announce(address, head.record)
+
+    def committer(self) -> "Committer":
+        """The running loop's group commit."""
+        import asyncio  # Only here, as importing it would double a hook's start-up time.
+
+        loop = asyncio.get_running_loop()
+        if loop not in self._committers:
+            from statekernel.engine.committer import Committer
+
+            live = {
+                key: each for key, each in self._committers.items() if not each.loop.is_closed()
+            }
+            self._committers = {**live, loop: Committer(self)}
+        return self._committers[loop]
+
+    async def call(self, read: Callable[..., R], *arguments: Any) -> R:
+        """Run a read from an event loop."""
+        if self.on_loop:
+            return read(*arguments)
+        import asyncio
+
+        return await asyncio.to_thread(read, *arguments)
+
+    def instances(self, after: Address, limit: int) -> list[tuple[Address, int, journal.Summary]]:
+        with self.driver.reader() as reader:
+            found = reader.instances(after, limit)
+        return [(at, head.revision, journal.read_head(at, head)) for at, head in found]
+
+    def close(self) -> None:
+        self.feed.close()
+        for committer in self._committers.values():
+            committer.close()
+        self.driver.close()

@@ -1,0 +1,94 @@
+"""Writes that share one turn and one sync.
+
+One's refusal does not touch the others. A storage failure fails them all. Neither the cache nor a
+subscriber learns of the group before it is synced.
+"""
+
+import os
+from typing import Any
+
+import msgspec
+
+from statekernel import clock
+from statekernel.core import journal, keys
+from statekernel.core.decide import decide
+from statekernel.core.definition import Definition
+from statekernel.core.names import Address
+from statekernel.core.stored import Append, CommitRecord
+from statekernel.core.writes import Outcome, Write
+from statekernel.drivers.base import Turn
+from statekernel.engine.heads import Head, Heads
+from statekernel.errors import Corrupt, OutcomeUnknown, StateError
+
+
+class Job(msgspec.Struct, eq=False):
+    definition: Definition[Any, Any]
+    address: Address
+    write: Write
+    result: list[Outcome] | StateError = []
+
+    def fail(self, error: StateError) -> None:
+        """Fail with an error that the whole group shares."""
+        if isinstance(error, OutcomeUnknown):
+            self.result = outcome_unknown(error.message, self.write.key)
+        else:
+            self.result = type(error)(error.message, **error.details)
+
+    def outcomes(self) -> list[Outcome]:
+        if isinstance(self.result, StateError):
+            raise self.result
+        return self.result
+
+
+def outcome_unknown(reason: str, key: str | None) -> OutcomeUnknown:
+    advice = "send it again with the same key" if key else "read the state before sending it again"
+    return OutcomeUnknown(f"{reason}. The write may or may not be committed; {advice}", key=key)
+
+
+def stage(turn: Turn, heads: Heads, jobs: list[Job]) -> list[tuple[Address, Head]]:
+    """Decide every job and append the result, uncommitted. Gives the heads that would follow."""
+    by_instance: dict[Address, list[Job]] = {}
+    for job in jobs:
+        by_instance.setdefault(job.address, []).append(job)
+    while True:
+        # A job that is cancelled while others are decided must still commit nothing.
+        cancelled = [job.write.deadline.cancelled for job in jobs]
+        staged = [each for group in by_instance.values() if (each := _decide(turn, heads, group))]
+        if cancelled == [job.write.deadline.cancelled for job in jobs]:
+            break
+    if staged:
+        turn.append([append for append, _ in staged])
+    return [(append.address, head) for append, head in staged]
+
+
+def _decide(turn: Turn, heads: Heads, jobs: list[Job]) -> tuple[Append, Head] | None:
+    definition, address = jobs[0].definition, jobs[0].address
+    writes = [job.write for job in jobs]
+    try:
+        head = heads.current(turn, address)
+        wanted = [keys.key_bytes(write.key) for write in writes if write.key is not None]
+        known = {record.key: record for record in turn.keys(address, wanted)}
+    except Corrupt as damage:
+        for job in jobs:
+            job.fail(damage)
+        return None
+    base = head.revision if head else genesis(definition)
+    now = clock.now()
+    decision = decide(definition, address, base, writes, known, now)
+    for job, result in zip(jobs, decision.outcomes, strict=True):
+        job.result = result
+    if not decision.commits:
+        return None
+    if head is None:
+        decision.commits.insert(0, CommitRecord(0, base.digest, b""))
+        decision.snapshots.insert(0, base)
+    snapshots = [journal.write_snapshot(address, revision) for revision in decision.snapshots]
+    record = journal.write_head(address, decision.head, head.record.oldest if head else 0, now)
+    expected = head.record if head else None
+    append = Append(address, expected, record, decision.commits, snapshots, decision.keys)
+    return append, Head(record, decision.head)
+
+
+def genesis(definition: Definition[Any, Any]) -> journal.Revision:
+    """Revision 0 of an instance that has no commit yet."""
+    return journal.genesis(definition.version, definition.initial, os.urandom(32))

@@ -1,0 +1,122 @@
+"""Reading an instance's past from snapshots and patches. No reducer runs, and all is verified."""
+
+from statekernel.core import journal
+from statekernel.core.changes import PAGE_BYTES, Page, PageQuery, to_change
+from statekernel.core.cursor import MAX_REVISION, Position, cursor_of
+from statekernel.core.journal import Revision, damaged
+from statekernel.core.names import Address
+from statekernel.core.stored import CommitRecord, HeadRecord
+from statekernel.drivers.base import Reader
+from statekernel.errors import CursorInvalid, RevisionPruned, RevisionUnknown
+
+
+def check_absent(reader: Reader, address: Address) -> None:
+    """An instance with no head is new only if nothing else of it is stored."""
+    if reader.commits(address, 0, MAX_REVISION, max_bytes=0) or reader.snapshot(
+        address, MAX_REVISION
+    ):
+        raise damaged(address, "its head is missing")
+
+
+def read_head(reader: Reader, address: Address) -> HeadRecord | None:
+    head = reader.head(address)
+    if head is None:
+        check_absent(reader, address)
+    else:
+        journal.read_head(address, head)
+    return head
+
+
+def check_retained(address: Address, at: Position, oldest: int, newest: int) -> None:
+    if at.revision > newest:
+        if at.mark:
+            raise _foreign(address, at)
+        message = f"{address} has no revision {at.revision}; its head is {newest}"
+        raise RevisionUnknown(message, head=newest)
+    if at.revision < oldest:
+        message = f"revision {at.revision} of {address} was pruned; the oldest is {oldest}"
+        raise RevisionPruned(message, oldest=oldest)
+
+
+def check_mark(address: Address, at: Position, digest: bytes) -> None:
+    if not digest.startswith(at.mark):
+        raise _foreign(address, at)
+
+
+def _foreign(address: Address, at: Position) -> CursorInvalid:
+    return CursorInvalid(
+        f"cursor {at} is not in the history of {address}, which may have been restored, repaired "
+        "or deleted since; read the state again"
+    )
+
+
+def load(reader: Reader, address: Address, number: int) -> Revision:
+    snapshot = reader.snapshot(address, number)
+    if snapshot is None or snapshot.revision > number:
+        raise damaged(address, f"no snapshot leads to revision {number}")
+    return catch_up(reader, address, journal.read_snapshot(address, snapshot), number)
+
+
+def catch_up(reader: Reader, address: Address, base: Revision, number: int) -> Revision:
+    records = reader.commits(address, base.number + 1, number) if number > base.number else []
+    revision = journal.advance(address, base, records)
+    if revision.number != number:
+        raise damaged(address, f"commit {revision.number + 1} is missing")
+    return revision
+
+
+def page(reader: Reader, address: Address, head: HeadRecord, query: PageQuery) -> Page:
+    after = query.after or Position(head.oldest if query.newest_first else head.revision)
+    check_retained(address, after, head.oldest, head.revision)
+    first, last = after.revision, head.revision
+    if query.before is not None:
+        if query.before.mark:
+            check_retained(address, query.before, head.oldest, head.revision)
+            check_mark(address, query.before, _digest(reader, address, head, query.before.revision))
+        last = max(first, min(last, query.before.revision - 1))
+    if query.newest_first:
+        first = max(first, last - query.limit)
+    last = min(last, first + query.limit)
+    if first == last:
+        digest = _digest(reader, address, head, first)
+        check_mark(address, after, digest)
+        return Page([], head.revision, cursor_of(first, digest))
+
+    # The commit before the page comes along, as the page's first digest is checked against it.
+    anchor, *records = _span(reader, address, first, last, reverse=query.newest_first)
+    commits = journal.read_commits(address, anchor.revision, anchor.digest, records)
+    changes = [to_change(record, commit) for record, commit in commits]
+    if records[-1].revision == head.revision and records[-1].digest != head.digest:
+        raise damaged(address, "its head does not match its last commit")
+    if after.mark:
+        at_anchor = anchor.revision == after.revision
+        digest = anchor.digest if at_anchor else _digest(reader, address, head, after.revision)
+        check_mark(address, after, digest)
+    if query.newest_first:
+        changes.reverse()
+    return Page(changes, head.revision, changes[-1].cursor)
+
+
+def _span(
+    reader: Reader, address: Address, first: int, last: int, *, reverse: bool = False
+) -> list[CommitRecord]:
+    """Two or more commits, oldest first, from the `first` end or else the `last` end."""
+    records = reader.commits(address, first, last, max_bytes=PAGE_BYTES, reverse=reverse)
+    cut_short = sum(len(record.body) for record in records) >= PAGE_BYTES
+    start, end = (last, first) if reverse else (first, last)
+    if (
+        len(records) < 2
+        or records[0].revision != start
+        or not (cut_short or records[-1].revision == end)
+    ):
+        raise damaged(address, f"a commit from {first} to {last} is missing")
+    return records[::-1] if reverse else records
+
+
+def _digest(reader: Reader, address: Address, head: HeadRecord, number: int) -> bytes:
+    """A revision's digest, proved by the commit that follows it."""
+    if number == head.revision:
+        return head.digest
+    anchor, following = _span(reader, address, number, number + 1)
+    list(journal.read_commits(address, number, anchor.digest, [following]))
+    return anchor.digest

@@ -1,0 +1,187 @@
+"""The engine as a `Backend`: every call on one instance, for stores, the worker and the CLI."""
+
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from statekernel.backend import Info, runtime_id
+from statekernel.clock import Deadline
+from statekernel.core.changes import Page, PageQuery
+from statekernel.core.cursor import Position
+from statekernel.core.definition import Definition, Lifetime
+from statekernel.core.journal import Revision
+from statekernel.core.keys import key_bytes
+from statekernel.core.names import Address
+from statekernel.core.stored import HeadRecord
+from statekernel.core.writes import Outcome, Write
+from statekernel.drivers.base import Reader
+from statekernel.engine import history
+from statekernel.engine.engine import Engine
+from statekernel.engine.feed import Topic
+from statekernel.engine.group import Job, genesis
+from statekernel.engine.heads import Head
+from statekernel.errors import CursorInvalid, RevisionPruned, UnknownState
+from statekernel.locations import ignored_settings
+
+if TYPE_CHECKING:
+    import asyncio
+
+
+class Instance:
+    """Without a definition it can still read whatever is stored."""
+
+    __slots__ = ("engine", "address", "definition")
+
+    def __init__(
+        self, engine: Engine, address: Address, definition: Definition[Any, Any] | None
+    ) -> None:
+        self.engine = engine
+        self.address = address
+        self.definition = definition
+
+    def write(self, write: Write) -> list[Outcome]:
+        job = self._job(write)
+        while not self.engine.run([job], write.deadline.remaining()):
+            if not write.deadline.remaining():
+                raise write.deadline.exceeded("waiting for its turn to write")
+        outcomes = job.outcomes()
+        return self._with_states(outcomes) if write.with_state else outcomes
+
+    async def write_async(
+        self, write: Write, departed: Callable[[], Awaitable[bool]] | None = None
+    ) -> list[Outcome]:
+        job = self._job(write)
+        await self.engine.committer().submit(job, departed)
+        outcomes = job.outcomes()
+        if write.with_state and any(outcome.replayed for outcome in outcomes):
+            return await self.engine.call(self._with_states, outcomes)
+        return outcomes
+
+    def read(self, at: Position | None) -> Revision:
+        with self.engine.driver.reader() as reader:
+            if at is None:
+                return self._head(reader).revision
+            record = history.read_head(reader, self.address) or self._head(reader).record
+            history.check_retained(self.address, at, record.oldest, record.revision)
+            if at.revision == record.revision:
+                revision = self._head(reader).revision
+            else:
+                revision = history.load(reader, self.address, at.revision)
+        history.check_mark(self.address, at, revision.digest)
+        return revision
+
+    def changes(self, query: PageQuery, wait: float = 0) -> Page:
+        if not wait:
+            return self._page(query)
+        deadline, changed, feed = Deadline(wait), threading.Event(), self.engine.feed
+        with feed.subscribe(self.address, changed.set):
+            while not (page := self._page(query)).changes:
+                if feed.closed or not changed.wait(deadline.remaining()) or feed.closed:
+                    break
+                changed.clear()
+                query = query.following(page)
+        return page
+
+    async def changes_async(self, query: PageQuery, wait: float = 0) -> Page:
+        import asyncio
+
+        page = await self.engine.call(self._page, query)
+        if page.changes or not wait:
+            return page
+        with self.subscription() as (changed, _), suppress(TimeoutError):
+            async with asyncio.timeout(Deadline(wait).seconds):
+                while not self.engine.feed.closed:
+                    page = await self.engine.call(self._page, query.following(page))
+                    if page.changes:
+                        break
+                    await changed.wait()
+                    changed.clear()
+        return page
+
+    @contextmanager
+    def subscription(self) -> Iterator[tuple["asyncio.Event", Topic]]:
+        """An event that is set on the running loop after each commit."""
+        import asyncio
+
+        loop, changed, thread = asyncio.get_running_loop(), asyncio.Event(), threading.get_ident()
+
+        def wake() -> None:
+            if threading.get_ident() == thread:
+                changed.set()
+            else:
+                with suppress(RuntimeError):  # The loop has closed.
+                    loop.call_soon_threadsafe(changed.set)
+
+        with self.engine.feed.subscribe(self.address, wake) as topic:
+            yield changed, topic
+
+    def info(self) -> Info:
+        driver, definition = self.engine.driver, self.definition
+        with driver.reader() as reader:
+            head = self._head(reader)
+        revision = head.revision
+        degraded = [
+            f"{name} is ignored: it holds an unexpanded ${{...}}" for name in ignored_settings()
+        ]
+        if definition and definition.version != revision.version:
+            degraded.append(
+                f"stored at version {revision.version}, defined at {definition.version}"
+            )
+        if definition and definition.durable and not driver.durable:
+            degraded.append("a durable definition is on storage that is not durable")
+        return Info(
+            state=self.address.state,
+            instance=self.address.instance,
+            lifetime=effective_lifetime(definition, self.engine),
+            durable=driver.durable,
+            location=driver.location,
+            rule=self.engine.rule,
+            runtime_id=runtime_id(),
+            revision=revision.number,
+            cursor=revision.cursor,
+            oldest=head.record.oldest,
+            version=revision.version,
+            size=revision.document.size,
+            degraded=degraded,
+        )
+
+    async def leave_loop(self) -> None:
+        await self.engine.committer().finish()
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def _defined(self) -> Definition[Any, Any]:
+        if self.definition is None:
+            raise UnknownState(f"{self.address} is not stored in {self.engine.driver.location}")
+        return self.definition
+
+    def _job(self, write: Write) -> Job:
+        if write.key is not None:
+            key_bytes(write.key)  # Refused here, a malformed key cannot fail its whole group.
+        return Job(self._defined(), self.address, write)
+
+    def _head(self, reader: Reader) -> Head:
+        if head := self.engine.heads.current(reader, self.address):
+            return head
+        start = genesis(self._defined())
+        return Head(HeadRecord(0, start.digest, 0, b""), start)
+
+    def _page(self, query: PageQuery) -> Page:
+        with self.engine.driver.reader() as reader:
+            record = history.read_head(reader, self.address) or self._head(reader).record
+            return history.page(reader, self.address, record, query)
+
+    def _with_states(self, outcomes: list[Outcome]) -> list[Outcome]:
+        for outcome in outcomes:
+            if outcome.replayed:
+                with suppress(CursorInvalid, RevisionPruned):
+                    outcome.state = self.read(Position(outcome.revision, outcome.mark))
+        return outcomes
+
+
+def effective_lifetime(definition: Definition[Any, Any] | None, engine: Engine) -> Lifetime:
+    if definition is not None and definition.durable == engine.driver.durable:
+        return definition.lifetime
+    return "workspace-durable" if engine.driver.durable else "process"

@@ -1,0 +1,167 @@
+"""What `Store` and `AsyncStore` share: typed values into writes, and outcomes into receipts."""
+
+import os
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from statekernel.backend import Backend
+from statekernel.clock import Deadline
+from statekernel.core.changes import PageQuery
+from statekernel.core.codec import dump_untyped
+from statekernel.core.cursor import Position, parse_position
+from statekernel.core.definition import Definition
+from statekernel.core.journal import Revision
+from statekernel.core.misfit import Misfit
+from statekernel.core.names import Address
+from statekernel.core.reduce import invalid_event
+from statekernel.core.writes import Outcome, Write
+from statekernel.errors import InvalidEvent, InvalidInput, StoreClosed
+from statekernel.results import Receipt, Snapshot
+from statekernel.scope import current_scope
+
+S = TypeVar("S")
+E = TypeVar("E")
+
+At = int | str
+"""A revision or a cursor."""
+
+
+class Event(msgspec.Struct, frozen=True):
+    """The untyped form of an event: its name, and a payload that has a JSON form."""
+
+    name: str
+    payload: Any = {}
+
+    def __repr__(self) -> str:
+        return f"<Event {self.name}>"
+
+
+def _position(at: At | None, what: str) -> Position | None:
+    return None if at is None else parse_position(at, what)
+
+
+class Handle(Generic[S, E]):
+    def __init__(
+        self,
+        definition: Definition[S, E],
+        address: Address,
+        connect: Callable[[], Backend],
+        storage: object,
+    ) -> None:
+        """`storage` is equal for any two handles that `connect` to the same place."""
+        self.definition = definition
+        self.address = address
+        self._connect = connect
+        self._pin = (storage, address)
+        self._scope = current_scope() if definition.lifetime == "request" else None
+        self._pid = os.getpid()
+        self._backend: Backend | None = connect()
+
+    @property
+    def backend(self) -> Backend:
+        backend = self._backend
+        if backend is None or (self._scope is not None and self._scope.ended):
+            raise StoreClosed(f"the store of {self.address} is closed; open it again")
+        if self._pid != os.getpid():
+            # The parent's backend is left alone: its locks and sockets are not ours to close.
+            backend = self._backend = self._connect()
+            self._pid = os.getpid()
+        return backend
+
+    def close(self) -> None:
+        backend, self._backend = self._backend, None
+        if backend is not None and self._pid == os.getpid():
+            backend.close()
+
+    async def close_async(self) -> None:
+        if self._backend is not None and self._pid == os.getpid():
+            await self._backend.leave_loop()
+        self.close()
+
+    def events(
+        self,
+        events: Iterable[E | Event],
+        key: str | None,
+        expected: At | None,
+        with_state: bool,
+        timeout: float | None,
+    ) -> Write:
+        # One past the budget is enough for a refusal, even from an endless iterator.
+        most = (
+            len(events)
+            if isinstance(events, list | tuple)
+            else self.definition.budgets.batch_events + 1
+        )
+        encoded = [self._encode(event) for event in islice(events, most)]
+        expected_at = _position(expected, "expected_revision")
+        return Write("events", self.deadline(timeout), encoded, None, key, expected_at, with_state)
+
+    def reset(
+        self, state: S | None, key: str | None, expected: At | None, timeout: float | None
+    ) -> Write:
+        try:
+            data = None if state is None else self._encode_state(state)
+        except Misfit as misfit:
+            raise InvalidInput(f"the state to reset to is not valid: {misfit}") from None
+        except RecursionError:
+            raise self.definition.budgets.too_deep("the state") from None
+        expected_at = _position(expected, "expected_revision")
+        return Write("reset", self.deadline(timeout), [], data, key, expected_at)
+
+    def deadline(self, timeout: float | None) -> Deadline:
+        return Deadline(self.definition.budgets.seconds if timeout is None else timeout)
+
+    def receipts(self, outcomes: list[Outcome]) -> list[Receipt[S]]:
+        scope = current_scope()
+        if scope is not None and not all(outcome.skipped for outcome in outcomes):
+            last = outcomes[-1]
+            scope.wrote(self._pin, Position(last.revision, last.mark), replayed=last.replayed)
+        return [Receipt(self.definition, outcome) for outcome in outcomes]
+
+    def read(self, revision: At | None) -> Snapshot[S]:
+        backend, scope = self.backend, current_scope()
+        if revision is not None or scope is None:
+            return Snapshot(self.definition, backend.read(_position(revision, "revision")))
+        pin = scope.pins.get(self._pin)
+        while not isinstance(pin, Revision):
+            found = backend.read(pin)
+            # Another task of this scope may have pinned the instance in the meantime.
+            if scope.pins.get(self._pin) is pin:
+                scope.pins[self._pin] = found
+            pin = scope.pins.get(self._pin, found)
+        return Snapshot(self.definition, pin)
+
+    def query(
+        self, after: At | None, before: At | None, limit: int, newest_first: bool
+    ) -> PageQuery:
+        start = 0 if after is None and not newest_first else after
+        return PageQuery(
+            _position(start, "after"), limit, newest_first, _position(before, "before")
+        )
+
+    def watch_from(self, after: At | None) -> PageQuery:
+        query = PageQuery(_position(after, "after"), 500)
+        return query if after is not None else query.following(self.backend.changes(query))
+
+    def _encode(self, event: E | Event) -> tuple[str, bytes]:
+        definition = self.definition
+        name = definition.event_names.get(type(event))
+        try:
+            if name is not None:
+                return name, definition.event_codecs[name].dump(event)
+            if isinstance(event, Event) and isinstance(event.name, str):
+                name = event.name.encode(errors="replace").decode()
+                return name, dump_untyped(event.payload)
+        except Misfit as misfit:
+            raise invalid_event(str(name), misfit) from None
+        except RecursionError:
+            raise definition.budgets.too_deep("the event") from None
+        known = ", ".join(kind.__name__ for kind in definition.event_names)
+        kind = type(event).__name__
+        raise InvalidEvent(f"{kind} is not an event of {definition.name}; its events are: {known}")
+
+    def _encode_state(self, state: S) -> bytes:
+        return self.definition.state_codec.commit(None, state)[0].json()

@@ -1,0 +1,70 @@
+"""Where state lives on disk. Every surface finds the state root through `find_root`."""
+
+import os
+import re
+import sys
+import warnings
+from hashlib import sha256
+
+import msgspec
+
+DATABASE = "state.db"
+
+_warned: set[str] = set()
+
+
+class Root(msgspec.Struct, frozen=True):
+    path: str
+    rule: str
+    """What chose the path: a variable's name, or `app`."""
+
+    @property
+    def database(self) -> str:
+        return os.path.join(self.path, DATABASE)
+
+
+def setting(name: str) -> str | None:
+    """An environment variable, unless it is blank or a placeholder that a host left unexpanded."""
+    value = os.environ.get(name, "").strip()
+    if "${" in value and "}" in value:
+        if name not in _warned:
+            _warned.add(name)
+            warnings.warn(f"{name} holds an unexpanded ${{...}} and is ignored", stacklevel=2)
+        return None
+    return value or None
+
+
+def ignored_settings() -> list[str]:
+    return sorted(name for name in _warned if "${" in os.environ.get(name, ""))
+
+
+def home() -> str:
+    """The folder that holds the default state roots."""
+    base = os.environ.get("XDG_STATE_HOME", "")
+    if not os.path.isabs(base):
+        platform = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/state"
+        base = os.path.expanduser(platform)
+    return os.path.join(base, "statekernel")
+
+
+def find_root(state: str) -> Root:
+    """The state root for a state's name. Looking creates nothing."""
+    if chosen := setting("STATEKERNEL_STATE_ROOT"):
+        return Root(os.path.abspath(os.path.expanduser(chosen)), "STATEKERNEL_STATE_ROOT")
+    if code := setting("STATEKERNEL_CODE_ROOT"):
+        real = os.path.realpath(os.path.expanduser(code))
+        name = os.path.basename(real)
+        name = name if re.fullmatch("[A-Za-z0-9][A-Za-z0-9._-]{0,127}", name) else "plugin"
+        return Root(os.path.join(home(), f"{name}-{path_digest(real)}"), "STATEKERNEL_CODE_ROOT")
+    return Root(os.path.join(home(), state.partition(".")[0]), "app")
+
+
+def path_digest(path: str) -> str:
+    return sha256(os.fsencode(path)).hexdigest()[:16]
+
+
+def make_private_folder(path: str) -> None:
+    """Create each missing level as 0700, where `os.makedirs` would do that for the last alone."""
+    if not os.path.isdir(path):
+        make_private_folder(os.path.dirname(path))
+        os.makedirs(path, mode=0o700, exist_ok=True)

@@ -1,0 +1,109 @@
+"""What a store gives back. Values are decoded on first use, and no repr shows one."""
+
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from statekernel.core import raw
+from statekernel.core.codec import codec_for, dump_untyped
+from statekernel.core.definition import Definition
+from statekernel.core.journal import Revision
+from statekernel.core.migrate import check_not_newer, current_document
+from statekernel.core.misfit import Misfit
+from statekernel.core.writes import Outcome
+from statekernel.errors import InvalidInput, InvalidState
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class Snapshot(Generic[S]):
+    """An instance at one revision. Later commits do not change it."""
+
+    def __init__(self, definition: Definition[S, Any], revision: Revision) -> None:
+        check_not_newer(definition, revision.version)
+        self._definition = definition
+        self._revision = revision
+
+    @property
+    def revision(self) -> int:
+        return self._revision.number
+
+    @property
+    def cursor(self) -> str:
+        return self._revision.cursor
+
+    @property
+    def version(self) -> int:
+        """The version that `json` was committed under."""
+        return self._revision.version
+
+    @cached_property
+    def state(self) -> S:
+        """The caller's own copy, migrated in memory to the definition's version."""
+        document = current_document(self._definition, self._revision)
+        return self._definition.state_codec.decode(document)
+
+    @cached_property
+    def json(self) -> bytes:
+        """The state exactly as it was committed."""
+        return self._revision.document.json()
+
+    def __repr__(self) -> str:
+        size = self._revision.document.size
+        return f"<Snapshot of {self._definition.name} at {self.revision}, {size} bytes>"
+
+
+class Receipt(Generic[S]):
+    """The answer to a write."""
+
+    def __init__(self, definition: Definition[S, Any], outcome: Outcome) -> None:
+        self._definition = definition
+        self._outcome = outcome
+
+    @property
+    def revision(self) -> int:
+        """The revision that the write made; if it was skipped, the head that it saw."""
+        return self._outcome.revision
+
+    @property
+    def cursor(self) -> str:
+        return self._outcome.cursor
+
+    @property
+    def replayed(self) -> bool:
+        """Whether the key was known, so that this is the first receipt again."""
+        return self._outcome.replayed
+
+    @property
+    def skipped(self) -> bool:
+        return self._outcome.skipped
+
+    @cached_property
+    def reply(self) -> Any:
+        """What the reducer gave to `ctx.reply`, in its JSON form."""
+        return raw.parse(self._outcome.reply or b"null")
+
+    def reply_as(self, kind: type[T]) -> T:
+        try:
+            reply: T = codec_for(kind).decode(self._outcome.reply or b"null")
+        except Misfit as misfit:
+            raise InvalidInput(f"the reply does not fit the type asked for: {misfit}") from None
+        return reply
+
+    @cached_property
+    def state(self) -> S | None:
+        """The state at `revision`, if `with_state` asked for it and it has not been pruned."""
+        revision = self._outcome.state
+        return None if revision is None else Snapshot(self._definition, revision).state
+
+    def __repr__(self) -> str:
+        flags = [flag for flag in ("replayed", "skipped") if getattr(self, flag)]
+        return f"<{', '.join([f'Receipt for revision {self.revision}', *flags])}>"
+
+
+def to_json(state: object) -> bytes:
+    """Any state, or any part of one, as compact JSON."""
+    try:
+        return dump_untyped(state)
+    except Misfit as misfit:
+        raise InvalidState(f"the value has no JSON form: {misfit}", path=misfit.path) from None

@@ -1,0 +1,51 @@
+"""The request scope: one revision of each instance for all head reads, and `request` memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from statekernel.core.cursor import Position
+from statekernel.core.journal import Revision
+
+if TYPE_CHECKING:
+    from statekernel.drivers.base import Driver
+
+
+class Scope:
+    def __init__(self) -> None:
+        self.pins: dict[object, Revision | Position] = {}
+        self.memory: Driver | None = None
+        self.ended = False
+
+    def wrote(self, instance: object, at: Position, *, replayed: bool) -> None:
+        """Move a pin on to the scope's own write. A replay never moves it back."""
+        pin = self.pins.get(instance)
+        pinned = pin.number if isinstance(pin, Revision) else pin.revision if pin else None
+        if not replayed if pinned is None else at.revision > pinned:
+            self.pins[instance] = at
+
+
+_current: ContextVar[Scope | None] = ContextVar("statekernel.scope", default=None)
+
+
+def current_scope() -> Scope | None:
+    scope = _current.get()
+    return None if scope is None or scope.ended else scope
+
+
+@contextmanager
+def request_scope() -> Iterator[None]:
+    """Inside, all head reads of an instance give one revision, moved on only by writes made inside.
+
+    States with `lifetime="request"` live here. A nested scope starts afresh.
+    """
+    scope = Scope()
+    token = _current.set(scope)
+    try:
+        yield
+    finally:
+        scope.ended = True
+        scope.pins.clear()
+        scope.memory = None
+        _current.reset(token)

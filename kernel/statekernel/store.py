@@ -1,0 +1,162 @@
+"""`open` and `Store`: one instance of one state, typed."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from math import inf
+from typing import Any, Generic, Self, TypeVar
+
+from statekernel import connect
+from statekernel.backend import Info
+from statekernel.clock import Deadline
+from statekernel.core.changes import Change, Page, PageQuery
+from statekernel.core.definition import Definition
+from statekernel.core.names import address_of
+from statekernel.errors import InvalidInput
+from statekernel.handle import At, Event, Handle
+from statekernel.results import Receipt, Snapshot
+from statekernel.scope import current_scope
+from statekernel.workspace import workspace_id
+
+S = TypeVar("S")
+E = TypeVar("E")
+
+
+class Store(Generic[S, E]):
+    """Made by `open`. Threads may share it, and it reconnects after a `fork`."""
+
+    def __init__(self, handle: Handle[S, E]) -> None:
+        self._handle = handle
+
+    @property
+    def definition(self) -> Definition[S, E]:
+        return self._handle.definition
+
+    @property
+    def instance(self) -> str:
+        return self._handle.address.instance
+
+    def dispatch(
+        self,
+        event: E | Event,
+        *,
+        key: str | None = None,
+        expected_revision: At | None = None,
+        with_state: bool = False,
+        timeout: float | None = None,
+    ) -> Receipt[S]:
+        """Run the reducer and commit what it leaves; return once that is synced.
+
+        The same `key` with the same event returns the first receipt. With `expected_revision`, a
+        revision or a cursor, the write is refused unless that is still the head.
+        """
+        handle = self._handle
+        write = handle.events((event,), key, expected_revision, with_state, timeout)
+        return handle.receipts(handle.backend.write(write))[0]
+
+    def dispatch_all(
+        self,
+        events: Iterable[E | Event],
+        *,
+        key: str | None = None,
+        expected_revision: At | None = None,
+        timeout: float | None = None,
+    ) -> list[Receipt[S]]:
+        """Commit all of the events or none, with a revision and a receipt for each."""
+        handle = self._handle
+        write = handle.events(events, key, expected_revision, False, timeout)
+        return handle.receipts(handle.backend.write(write))
+
+    def reset(
+        self,
+        *,
+        key: str | None = None,
+        state: S | None = None,
+        expected_revision: At | None = None,
+        timeout: float | None = None,
+    ) -> Receipt[S]:
+        """Commit a new revision that holds `state`, or else the initial state. History stays."""
+        handle = self._handle
+        write = handle.reset(state, key, expected_revision, timeout)
+        return handle.receipts(handle.backend.write(write))[0]
+
+    def read(self, *, revision: At | None = None) -> Snapshot[S]:
+        """The head, or an exact revision."""
+        return self._handle.read(revision)
+
+    def changes(
+        self,
+        *,
+        after: At | None = None,
+        before: At | None = None,
+        limit: int = 100,
+        newest_first: bool = False,
+    ) -> Page:
+        """A page of history: from revision 0 on, or with `newest_first` from the head back."""
+        return self._handle.backend.changes(self._handle.query(after, before, limit, newest_first))
+
+    def watch(self, *, after: At | None = None, timeout: float | None = None) -> Iterator[Change]:
+        """Every commit after `after`, or else after the head at this call: once each, in order.
+
+        It ends after `timeout` seconds with no commit. A gap is never passed over: it raises
+        `RevisionPruned` or `CursorInvalid`.
+        """
+        quiet = Deadline(inf if timeout is None else timeout)
+        return self._follow(self._handle.watch_from(after), quiet)
+
+    def _follow(self, query: PageQuery, quiet: Deadline) -> Iterator[Change]:
+        quiet.resume(quiet.seconds)
+        while True:
+            page = self._handle.backend.changes(query, quiet.remaining())
+            yield from page.changes
+            query = query.following(page)
+            if page.changes:
+                quiet.resume(quiet.seconds)
+            elif not quiet.remaining():
+                return
+
+    def info(self) -> Info:
+        """Where the instance lives, which rule chose that, and anything degraded."""
+        return self._handle.backend.info()
+
+    def close(self) -> None:
+        self._handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Store {self._handle.address}>"
+
+
+def open(
+    definition: Definition[S, E],
+    *,
+    instance: str | None = None,
+    url: str | None = None,
+    token: str | None = None,
+) -> Store[S, E]:
+    """Open one instance: at `url`, else at `STATEKERNEL_URL`, else in SQLite in the state root.
+
+    A `workspace-durable` state's instance defaults to `workspace_id()`, any other's to `default`.
+    """
+    return Store(open_handle(definition, instance, url, token))
+
+
+def open_handle(
+    definition: Definition[S, E], instance: str | None, url: str | None, token: str | None
+) -> Handle[S, E]:
+    given: Any = definition
+    if not isinstance(given, Definition):
+        raise InvalidInput(f"open takes what define_state returns, not {type(given).__name__}")
+    if instance is None:
+        instance = workspace_id() if definition.lifetime == "workspace-durable" else "default"
+    address = address_of(definition.name, instance)
+    if definition.lifetime == "request":
+        in_scope = partial(connect.open_in_scope, address, definition)
+        return Handle(definition, address, in_scope, current_scope())
+    target = connect.storage_target(definition, connect.configured_target(url))
+    at_target = partial(connect.open_backend, target, address, definition, token)
+    return Handle(definition, address, at_target, target.url)
