@@ -17,7 +17,7 @@ from statekernel.locations import find_root, setting
 from statekernel.scope import current_scope
 
 _WORKER_SCHEMES = ("http", "https", "unix")
-_REMOTE = "statekernel_client:Remote"
+_REMOTE = "statekernel_client.remote:Remote"
 _DRIVERS = {
     "memory": "statekernel.drivers.memory:from_url",
     "sqlite": "statekernel.drivers.sqlite:from_url",

@@ -24,7 +24,7 @@ class StateError(Exception):
     @property
     def details(self) -> dict[str, Any]:
         """The members that this error adds to its HTTP problem document."""
-        declared = type(self).__annotations__
+        declared = BY_CODE[self.code].__annotations__
         return {name: value for name, value in vars(self).items() if name in declared}
 
 
@@ -191,6 +191,11 @@ class StoreClosed(StateError):
 
 
 BY_CODE: dict[str, type[StateError]] = {kind.code: kind for kind in StateError.__subclasses__()}
+
+
+def outcome_unknown(reason: str, key: str | None) -> OutcomeUnknown:
+    advice = "send it again with the same key" if key else "read the state before sending it again"
+    return OutcomeUnknown(f"{reason}. The write may or may not be committed; {advice}", key=key)
 
 
 def origin_of(error: BaseException) -> str:

@@ -10,6 +10,7 @@ from statekernel.engine.feed import Feed
 from statekernel.engine.group import Job, stage
 from statekernel.engine.heads import Head, Heads
 from statekernel.errors import StateError
+from statekernel.locations import ignored_settings
 
 if TYPE_CHECKING:
     from statekernel.engine.committer import Committer
@@ -76,6 +77,17 @@ class Engine:
         with self.driver.reader() as reader:
             found = reader.instances(after, limit)
         return [(at, head.revision, journal.read_head(at, head)) for at, head in found]
+
+    def faults(self) -> list[str]:
+        """What is wrong with the storage or with the settings that chose it."""
+        faults = [
+            f"{name} is ignored: it holds an unexpanded ${{...}}" for name in ignored_settings()
+        ]
+        try:
+            self.instances(Address("", ""), 1)
+        except StateError as error:
+            faults.append(error.message)
+        return faults
 
     def close(self) -> None:
         self.feed.close()

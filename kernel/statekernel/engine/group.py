@@ -18,7 +18,7 @@ from statekernel.core.stored import Append, CommitRecord
 from statekernel.core.writes import Outcome, Write
 from statekernel.drivers.base import Turn
 from statekernel.engine.heads import Head, Heads
-from statekernel.errors import Corrupt, OutcomeUnknown, StateError
+from statekernel.errors import Corrupt, OutcomeUnknown, StateError, outcome_unknown
 
 
 class Job(msgspec.Struct, eq=False):
@@ -38,11 +38,6 @@ class Job(msgspec.Struct, eq=False):
         if isinstance(self.result, StateError):
             raise self.result
         return self.result
-
-
-def outcome_unknown(reason: str, key: str | None) -> OutcomeUnknown:
-    advice = "send it again with the same key" if key else "read the state before sending it again"
-    return OutcomeUnknown(f"{reason}. The write may or may not be committed; {advice}", key=key)
 
 
 def stage(turn: Turn, heads: Heads, jobs: list[Job]) -> list[tuple[Address, Head]]:

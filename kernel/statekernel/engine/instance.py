@@ -22,7 +22,6 @@ from statekernel.engine.feed import Topic
 from statekernel.engine.group import Job, genesis
 from statekernel.engine.heads import Head
 from statekernel.errors import CursorInvalid, RevisionPruned, UnknownState
-from statekernel.locations import ignored_settings
 
 if TYPE_CHECKING:
     import asyncio
@@ -121,9 +120,7 @@ class Instance:
         with driver.reader() as reader:
             head = self._head(reader)
         revision = head.revision
-        degraded = [
-            f"{name} is ignored: it holds an unexpanded ${{...}}" for name in ignored_settings()
-        ]
+        degraded = self.engine.faults()
         if definition and definition.version != revision.version:
             degraded.append(
                 f"stored at version {revision.version}, defined at {definition.version}"
@@ -152,7 +149,7 @@ class Instance:
     def close(self) -> None:
         self.engine.close()
 
-    def _defined(self) -> Definition[Any, Any]:
+    def defined(self) -> Definition[Any, Any]:
         if self.definition is None:
             raise UnknownState(f"{self.address} is not stored in {self.engine.driver.location}")
         return self.definition
@@ -160,12 +157,12 @@ class Instance:
     def _job(self, write: Write) -> Job:
         if write.key is not None:
             key_bytes(write.key)  # Refused here, a malformed key cannot fail its whole group.
-        return Job(self._defined(), self.address, write)
+        return Job(self.defined(), self.address, write)
 
     def _head(self, reader: Reader) -> Head:
         if head := self.engine.heads.current(reader, self.address):
             return head
-        start = genesis(self._defined())
+        start = genesis(self.defined())
         return Head(HeadRecord(0, start.digest, 0, b""), start)
 
     def _page(self, query: PageQuery) -> Page:

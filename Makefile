@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+GENERATED_SQL := kernel/statekernel/drivers/sqlite/generated.py
+PRINT_SQL := $(BIN)/python -m statekernel.drivers.sqlite.generate
+PRINT_OPENAPI := $(BIN)/python -m statekernel_service.api.app
+
+.PHONY: run test lint format generate bench
+
+run: $(VENV)/.runtime ## Serve the example, with its state in .state
+	STATEKERNEL_STATE_ROOT="$${STATEKERNEL_STATE_ROOT:-.state}" $(BIN)/statekernel serve examples/board.py
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.dev ## Also fails if a generated file is stale
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(PRINT_SQL) | diff -u $(GENERATED_SQL) -
+	$(PRINT_OPENAPI) | diff -u openapi/openapi.json -
+
+format: $(VENV)/.dev
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+generate: $(VENV)/.dev
+	$(PRINT_SQL) > $(VENV)/generated && cp $(VENV)/generated $(GENERATED_SQL)
+	$(PRINT_OPENAPI) > $(VENV)/generated && cp $(VENV)/generated openapi/openapi.json
+
+bench: $(VENV)/.runtime
+	$(BIN)/python -m benchmarks
+
+$(VENV)/.runtime: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.runtime
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,64 @@
+"""A worker's URL and credentials, and the two loops that carry an exchange through."""
+
+import time
+from collections.abc import Callable
+from math import inf
+from typing import TypeVar
+
+from statekernel.core.writes import TimeLimit
+from statekernel.errors import InvalidInput, StoreClosed
+from statekernel.locations import setting
+from statekernel_client import discovery, wire
+from statekernel_client.exchange import Exchange
+from statekernel_client.transport import Attempt, Transport
+
+R = TypeVar("R")
+
+
+class Connection:
+    def __init__(self, url: str, token: str | None, root: str, version: int | None = None) -> None:
+        """Without a token, the one in `root` is used for as long as its worker is at `url`."""
+        self._token = setting("STATEKERNEL_TOKEN") if token is None else token
+        if self._token is not None and not discovery.is_token(self._token):
+            raise InvalidInput("a token is printable ASCII with no spaces")
+        self._transport = Transport(url)
+        self._root = root
+        self._headers = {"content-type": "application/json"}
+        if version is not None:
+            self._headers[wire.VERSION_HEADER] = str(version)
+        self._closed = False
+        self.url = url
+
+    def attempt(
+        self, method: str, target: str, body: bytes | None = None, timeout: float = inf
+    ) -> Attempt:
+        if self._closed:
+            raise StoreClosed(f"the connection to {self.url} is closed")
+        token = self._token or discovery.token_for(self.url, self._root)
+        headers = self._headers
+        if token is not None and discovery.is_token(token):
+            headers = {**headers, "authorization": f"Bearer {token}"}
+        return Attempt(method, target, headers, body, timeout)
+
+    def get(self, target: str, decode: Callable[[bytes], R], deadline: TimeLimit) -> R:
+        return self.run(Exchange(self.url, lambda: self.attempt("GET", target), decode, deadline))
+
+    def run(self, exchange: Exchange[R]) -> R:
+        while (result := exchange.settle(self._transport.send(exchange.next_attempt()))) is None:
+            time.sleep(exchange.pause())
+        return result
+
+    async def run_async(self, exchange: Exchange[R]) -> R:
+        import asyncio
+
+        send = self._transport.send_async
+        while (result := exchange.settle(await send(exchange.next_attempt()))) is None:
+            await asyncio.sleep(exchange.pause())
+        return result
+
+    async def leave_loop(self) -> None:
+        await self._transport.leave_loop()
+
+    def close(self) -> None:
+        self._closed = True
+        self._transport.close()

@@ -1,0 +1,112 @@
+"""One call to the worker, over as many attempts as its time allows. No I/O happens here.
+
+Every write has a key, so sending it again is safe. A write is reported as not committed only if
+no attempt at it can have been.
+"""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import msgspec
+
+from statekernel.core.writes import TimeLimit
+from statekernel.errors import (
+    IdempotencyConflict,
+    InvalidInput,
+    OutcomeUnknown,
+    StateError,
+    Unauthorized,
+    Unavailable,
+    outcome_unknown,
+)
+from statekernel_client import wire
+from statekernel_client.transport import Answer, Attempt, Failure
+
+R = TypeVar("R")
+
+# The worker has as long as the caller; this is for its answer, which may be a refusal, to arrive.
+_GRACE = 0.2
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
+# Refusals that the worker makes only after finding that the key has no receipt.
+_AFTER_KEY_LOOKUP = frozenset(
+    {"revision-conflict", "rejected", "invalid-event", "reducer-failure", "invalid-state"}
+    | {"migration-missing", "migration-failure", IdempotencyConflict.code}
+)
+
+
+class Exchange(Generic[R]):
+    def __init__(
+        self,
+        url: str,
+        attempt: Callable[[], Attempt],
+        decode: Callable[[bytes], R],
+        deadline: TimeLimit,
+        key: str | None = None,
+    ) -> None:
+        """`key` is given for a write, and only for one."""
+        self._url, self._attempt, self._decode = url, attempt, decode
+        self._deadline, self._key = deadline, key
+        self._pause = _FIRST_PAUSE
+        self._token: str | None = None
+        self.in_doubt = False
+        """Whether an earlier attempt may have been committed."""
+
+    def next_attempt(self) -> Attempt:
+        attempt = self._attempt()
+        attempt.timeout = min(attempt.timeout, self._deadline.remaining() + _GRACE)
+        self._token = attempt.headers.get("authorization")
+        return attempt
+
+    def settle(self, answer: Answer | Failure) -> R | None:
+        """The result, or None to try again after `pause`. Raises once there is no point."""
+        if isinstance(answer, Failure):
+            self._retry(answer)
+        elif answer.content_type.startswith(wire.PROBLEM):
+            self._refuse(answer)
+        elif answer.status >= 500:
+            self._retry(Failure(f"answered {answer.status}", sent=True))
+        else:
+            try:
+                if answer.status == 200:
+                    return self._decode(answer.body)
+            except (msgspec.DecodeError, InvalidInput, RecursionError):
+                self.in_doubt = True
+            raise self._final(self._stranger(answer))
+        return None
+
+    def pause(self) -> float:
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        return min(self._pause, self._deadline.remaining())
+
+    def _retry(self, failure: Failure) -> None:
+        self.in_doubt |= failure.sent
+        if not self._deadline.remaining():
+            reason = f"the worker at {self._url} {failure.reason}"
+            raise self._final(Unavailable(f"{reason}; check that `statekernel serve` is running"))
+
+    def _refuse(self, answer: Answer) -> None:
+        try:
+            error = msgspec.json.decode(answer.body, type=wire.Problem).error()
+        except (msgspec.DecodeError, TypeError):
+            error = self._stranger(answer)
+        if isinstance(error, OutcomeUnknown):
+            self._retry(Failure("could not tell whether it had committed", sent=True))
+        elif isinstance(error, Unauthorized) and self._token_changed():
+            self._retry(Failure("is still starting", sent=False))
+        else:
+            raise error if error.code in _AFTER_KEY_LOOKUP else self._final(error)
+
+    def _token_changed(self) -> bool:
+        return self._attempt().headers.get("authorization") != self._token
+
+    def _stranger(self, answer: Answer) -> StateError:
+        return Unavailable(
+            f"{self._url} answered {answer.status}, not as a statekernel worker does"
+        )
+
+    def _final(self, error: StateError) -> StateError:
+        if self.in_doubt and self._key is not None:
+            return outcome_unknown(
+                f"an attempt went unanswered, and then: {error.message}", self._key
+            )
+        return error

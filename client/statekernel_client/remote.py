@@ -1,0 +1,130 @@
+"""A `Backend` on a worker: each call becomes a route, each answer what the engine would give."""
+
+import os
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from statekernel.backend import Info
+from statekernel.clock import Deadline
+from statekernel.connect import Target
+from statekernel.core import raw
+from statekernel.core.budgets import Budgets
+from statekernel.core.changes import Page, PageQuery
+from statekernel.core.cursor import Position
+from statekernel.core.definition import Definition
+from statekernel.core.journal import Revision
+from statekernel.core.keys import key_bytes
+from statekernel.core.names import Address
+from statekernel.core.writes import Outcome, Write
+from statekernel.locations import find_root
+from statekernel_client import wire
+from statekernel_client.connection import Connection
+from statekernel_client.exchange import Exchange
+from statekernel_client.transport import Attempt
+
+_LONG_POLL = 25.0  # Short enough for the proxies that give up on a quiet request after 30 s.
+
+_receipt = msgspec.json.Decoder(wire.Receipt).decode
+_receipts = msgspec.json.Decoder(wire.Receipts).decode
+_snapshot = msgspec.json.Decoder(wire.Snapshot).decode
+_page = msgspec.json.Decoder(Page).decode
+_info = msgspec.json.Decoder(Info).decode
+
+
+class Remote:
+    def __init__(
+        self,
+        target: Target,
+        address: Address,
+        definition: Definition[Any, Any] | None,
+        token: str | None,
+    ) -> None:
+        version = definition.version if definition else None
+        self._connection = Connection(target.url, token, find_root(address.state).path, version)
+        self._rule = target.rule
+        self._path = f"/v1/states/{address}"
+        self._budgets = definition.budgets if definition else Budgets()
+
+    def write(self, write: Write) -> list[Outcome]:
+        return self._connection.run(self._writing(write))
+
+    async def write_async(self, write: Write) -> list[Outcome]:
+        return await self._connection.run_async(self._writing(write))
+
+    def read(self, at: Position | None) -> Revision:
+        target = self._path if at is None else f"{self._path}?revision={at}"
+        return self._connection.get(
+            target, lambda body: _snapshot(body).to_revision(), self._time()
+        )
+
+    def changes(self, query: PageQuery, wait: float = 0) -> Page:
+        return self._connection.run(self._paging(query, wait))
+
+    async def changes_async(self, query: PageQuery, wait: float = 0) -> Page:
+        return await self._connection.run_async(self._paging(query, wait))
+
+    def info(self) -> Info:
+        info = self._connection.get(f"{self._path}/info", _info, self._time())
+        return msgspec.structs.replace(info, worker=self._connection.url, rule=self._rule)
+
+    async def leave_loop(self) -> None:
+        await self._connection.leave_loop()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _time(self, extra: float = 0) -> Deadline:
+        return Deadline(max(self._budgets.seconds, Budgets().seconds) + extra)
+
+    def _writing(self, write: Write) -> Exchange[list[Outcome]]:
+        route, body = _request(write)
+        if write.key is None:
+            body.key = os.urandom(16).hex()[: self._budgets.key_length]
+        key_bytes(body.key)
+        body.expected_revision = None if write.expected is None else str(write.expected)
+
+        def attempt() -> Attempt:
+            body.timeout = write.deadline.remaining()
+            return self._connection.attempt("POST", f"{self._path}/{route}", raw.encode(body))
+
+        def decode(answer: bytes) -> list[Outcome]:
+            receipts = _receipts(answer).receipts if route == "batch" else [_receipt(answer)]
+            for receipt in receipts:
+                # A key of our own making can only have been replayed by a retry of this call.
+                receipt.replayed &= write.key is not None
+            return [receipt.outcome() for receipt in receipts]
+
+        return Exchange(self._connection.url, attempt, decode, write.deadline, body.key)
+
+    def _paging(self, query: PageQuery, wait: float) -> Exchange[Page]:
+        """A restarting worker is tried for as long as the caller would wait for a commit."""
+        target = f"{self._path}/changes?limit={query.limit}"
+        if query.after is not None or not query.newest_first:
+            target += f"&after={query.after or 'head'}"
+        if query.before is not None:
+            target += f"&before={query.before}"
+        if query.newest_first:
+            target += "&newest_first=true"
+        waiting, patience = Deadline(wait), self._time().seconds
+
+        def attempt() -> Attempt:
+            poll = min(waiting.remaining(), _LONG_POLL)
+            return self._connection.attempt(
+                "GET", f"{target}&wait={poll:.3f}", None, poll + patience
+            )
+
+        return Exchange(self._connection.url, attempt, _page, self._time(wait))
+
+
+def _request(write: Write) -> tuple[str, wire.Request]:
+    if write.kind == "reset":
+        return "reset", wire.ResetRequest(key=write.key, state=Raw(write.state or b"null"))
+    if write.kind == "migrate":
+        return "migrate", wire.Request(key=write.key)
+    if len(write.events) == 1:
+        [(name, payload)] = write.events
+        return "dispatch", wire.DispatchRequest(name, Raw(payload), write.with_state, key=write.key)
+    events = [wire.BatchEvent(name, Raw(payload)) for name, payload in write.events]
+    return "batch", wire.BatchRequest(events, key=write.key)

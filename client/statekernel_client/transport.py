@@ -1,0 +1,111 @@
+"""The only use of httpx. Its bare transports know no proxy, redirect or cookie."""
+
+from typing import TYPE_CHECKING, Any
+
+import httpx
+import msgspec
+
+from statekernel.errors import InvalidInput
+
+if TYPE_CHECKING:
+    import asyncio
+
+# Shorter than the worker's keep-alive, so that it never closes a connection under a request.
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=30)
+
+
+class Attempt(msgspec.Struct, gc=False):
+    method: str
+    target: str  # path and query
+    headers: dict[str, str]
+    body: bytes | None
+    timeout: float
+
+
+class Answer(msgspec.Struct, gc=False):
+    status: int
+    content_type: str
+    body: bytes
+
+
+class Failure(msgspec.Struct, gc=False):
+    reason: str
+    sent: bool
+    """Whether the worker may have received the request."""
+
+
+class Transport:
+    def __init__(self, url: str) -> None:
+        socket = url[len("unix://") :] if url.lower().startswith("unix://") else None
+        try:
+            self._base = httpx.URL("http://localhost" if socket else url)
+        except httpx.InvalidURL:
+            self._base = httpx.URL()
+        base = self._base
+        if not base.host or base.userinfo or base.query or (base.port or 0) > 65535:
+            raise InvalidInput(
+                "a worker's URL looks like http://127.0.0.1:7457 or unix:///path/to/socket; its "
+                "token goes in token= or STATEKERNEL_TOKEN"
+            )
+        self._prefix = base.raw_path.rstrip(b"/")
+        # Loading the certificates takes 40 ms, which plain HTTP can do without.
+        self._options: dict[str, Any] = {"verify": base.scheme == "https", "uds": socket}
+        self._sync = httpx.HTTPTransport(limits=_LIMITS, **self._options)
+        self._by_loop: dict[asyncio.AbstractEventLoop, httpx.AsyncHTTPTransport] = {}
+
+    def send(self, attempt: Attempt) -> Answer | Failure:
+        try:
+            response = self._sync.handle_request(self._request(attempt))
+            try:
+                return _answer(response, response.read())
+            finally:
+                response.close()
+        except httpx.RequestError as error:
+            return _failure(error)
+
+    async def send_async(self, attempt: Attempt) -> Answer | Failure:
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        if loop not in self._by_loop:
+            self._by_loop[loop] = httpx.AsyncHTTPTransport(limits=_LIMITS, **self._options)
+        try:
+            response = await self._by_loop[loop].handle_async_request(self._request(attempt))
+            try:
+                return _answer(response, await response.aread())
+            finally:
+                await response.aclose()
+        except httpx.RequestError as error:
+            return _failure(error)
+
+    async def leave_loop(self) -> None:
+        import asyncio
+
+        if transport := self._by_loop.pop(asyncio.get_running_loop(), None):
+            await transport.aclose()
+
+    def close(self) -> None:
+        self._sync.close()
+
+    def _request(self, attempt: Attempt) -> httpx.Request:
+        limits = dict.fromkeys(("connect", "read", "write", "pool"), attempt.timeout)
+        # As an extension, the target saves parsing a URL for each call.
+        extensions = {"timeout": limits, "target": self._prefix + attempt.target.encode()}
+        return httpx.Request(
+            attempt.method,
+            self._base,
+            headers=attempt.headers,
+            content=attempt.body,
+            extensions=extensions,
+        )
+
+
+def _answer(response: httpx.Response, body: bytes) -> Answer:
+    return Answer(response.status_code, response.headers.get("content-type", ""), body)
+
+
+def _failure(error: httpx.RequestError) -> Failure:
+    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+        return Failure(f"cannot be reached ({error or 'timed out'})", sent=False)
+    silent = isinstance(error, httpx.TimeoutException)
+    return Failure("did not answer in time" if silent else "dropped the connection", sent=True)

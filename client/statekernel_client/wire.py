@@ -1,0 +1,155 @@
+"""The JSON bodies of the HTTP API, shared by the client, the worker and the OpenAPI document."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import UNSET, Meta, Raw, UnsetType
+
+from statekernel.core.cursor import parse_position
+from statekernel.core.document import Document
+from statekernel.core.journal import Revision
+from statekernel.core.raw import NULL
+from statekernel.core.writes import Outcome
+from statekernel.errors import BY_CODE, StateError
+
+VERSION_HEADER = "statekernel-version"
+PROBLEM = "application/problem+json"
+LONGEST_WAIT = 60.0
+
+At = Annotated[int, Meta(ge=0)] | str
+Seconds = Annotated[float, Meta(ge=0)]
+
+
+class Request(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    key: Annotated[str | None, Meta(description="Makes a retry return the first receipt.")] = None
+    expected_revision: Annotated[
+        At | None, Meta(description="A revision or a cursor that must still be the head.")
+    ] = None
+    timeout: Annotated[Seconds | None, Meta(description="Overrides the time budget.")] = None
+
+
+class DispatchRequest(Request):
+    """One event."""
+
+    event: str
+    payload: Raw = msgspec.field(default_factory=lambda: Raw(b"{}"))
+    with_state: bool = False
+
+
+class BatchEvent(msgspec.Struct, forbid_unknown_fields=True):
+    event: str
+    payload: Raw = msgspec.field(default_factory=lambda: Raw(b"{}"))
+
+
+class BatchRequest(Request):
+    """Events that are committed all or not at all."""
+
+    events: list[BatchEvent]
+
+
+class ResetRequest(Request):
+    """Without `state`, the initial state."""
+
+    state: Raw = msgspec.field(default_factory=lambda: NULL)
+
+
+class Receipt(msgspec.Struct, omit_defaults=True):
+    """`state` and its `version` are there if `with_state` asked and the revision is retained."""
+
+    revision: int
+    cursor: str
+    replayed: bool
+    skipped: bool
+    reply: Raw
+    version: int | UnsetType = UNSET
+    state: Raw | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Receipt":
+        reply = Raw(outcome.reply) if outcome.reply else NULL
+        receipt = cls(outcome.revision, outcome.cursor, outcome.replayed, outcome.skipped, reply)
+        if outcome.state is not None:
+            receipt.version = outcome.state.version
+            receipt.state = Raw(outcome.state.document.json())
+        return receipt
+
+    def outcome(self) -> Outcome:
+        state = None
+        if self.version is not UNSET and self.state is not UNSET:
+            state = Snapshot(self.revision, self.version, self.cursor, self.state).to_revision()
+        mark = parse_position(self.cursor, "cursor").mark
+        return Outcome(self.revision, mark, bytes(self.reply), self.skipped, self.replayed, state)
+
+
+class Receipts(msgspec.Struct):
+    receipts: list[Receipt]
+
+
+class Snapshot(msgspec.Struct):
+    """A state as it was committed, or the part of it that `pointer` picks."""
+
+    revision: int
+    version: int
+    cursor: str
+    state: Raw
+
+    @classmethod
+    def of(cls, revision: Revision, pointer: str = "") -> "Snapshot":
+        state = revision.document.pick(pointer)
+        return cls(revision.number, revision.version, revision.cursor, state)
+
+    def to_revision(self) -> Revision:
+        mark = parse_position(self.cursor, "cursor").mark
+        return Revision(self.revision, mark, self.version, Document.parse(self.state))
+
+
+class Resync(Snapshot):
+    """Sent on a stream in place of commits that cannot be delivered."""
+
+    reason: str
+
+
+class InstanceSummary(msgspec.Struct):
+    instance: str
+    revision: int
+    version: int
+    size: int
+    updated_at: datetime
+
+
+class Instances(msgspec.Struct):
+    """Pass `next` as `after` for the following page; it is null on the last."""
+
+    instances: list[InstanceSummary]
+    next: str | None
+
+
+class Problem(msgspec.Struct, omit_defaults=True):
+    """An RFC 9457 problem document. `code` says what happened; some codes add members."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    code: str
+    head: int | UnsetType = UNSET
+    cursor: str | UnsetType = UNSET
+    oldest: int | UnsetType = UNSET
+    key: str | UnsetType | None = UNSET
+    path: str | UnsetType = UNSET
+    budget: str | UnsetType = UNSET
+    limit: int | UnsetType = UNSET
+    data: Any = UNSET
+
+    @classmethod
+    def of(cls, error: StateError) -> "Problem":
+        title = error.code.replace("-", " ").capitalize()
+        kind = f"urn:statekernel:{error.code}"
+        detail = error.message.encode(errors="replace").decode()
+        return cls(kind, title, error.status, detail, error.code, **error.details)
+
+    def error(self) -> StateError:
+        members = {name: getattr(self, name) for name in self.__struct_fields__[5:]}
+        details = {name: value for name, value in members.items() if value is not UNSET}
+        return BY_CODE.get(self.code, StateError)(self.detail, **details)

@@ -1,0 +1,11 @@
+"""For authors, pytest fixtures (`fixtures`); for drivers, the conformance suite (`conformance`)."""
+
+import pytest
+
+pytest.register_assert_rewrite("statekernel.testing.conformance")
+
+from statekernel.testing.fixed_clock import FixedClock  # noqa: E402
+from statekernel.testing.stores import open_on  # noqa: E402
+from statekernel.testing.worker import RunningWorker  # noqa: E402
+
+__all__ = ["FixedClock", "RunningWorker", "open_on"]

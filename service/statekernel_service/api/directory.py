@@ -1,0 +1,130 @@
+"""The routes that say what the worker is and what it serves."""
+
+import os
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from statekernel import Budgets, Definition, __version__
+from statekernel.backend import runtime_id
+from statekernel.core.definition import Lifetime
+from statekernel.core.journal import to_datetime
+from statekernel.core.names import NAME_PATTERN, Address
+from statekernel.core.schemas import json_schema
+from statekernel.engine.engine import Engine
+from statekernel.engine.instance import effective_lifetime
+from statekernel_client import wire
+from statekernel_service.api.openapi import documented
+from statekernel_service.api.requests import catalog_of
+from statekernel_service.api.responses import json_response
+
+router = APIRouter(tags=["worker"])
+
+
+class ServedState(msgspec.Struct):
+    """A definition. `schema` and each value of `events` is a JSON Schema."""
+
+    name: str
+    version: int
+    lifetime: Lifetime
+    durable: bool
+    location: str
+    rule: str
+    schema: dict[str, Any]
+    events: dict[str, dict[str, Any]]
+    budgets: Budgets
+
+
+class ServedStates(msgspec.Struct):
+    states: list[ServedState]
+
+
+class Storage(msgspec.Struct):
+    location: str
+    rule: str
+    durable: bool
+
+
+class Runtime(msgspec.Struct):
+    """`degraded` is empty when all is well."""
+
+    runtime_id: str
+    pid: int
+    version: str
+    states: list[str]
+    storage: list[Storage]
+    subscribers: int
+    degraded: list[str]
+
+
+class Health(msgspec.Struct):
+    status: str
+
+
+class InstancesQuery(BaseModel, extra="forbid"):
+    after: str = Field("", pattern=f"^({NAME_PATTERN})?$", description="The last name seen.")
+    limit: int = Field(100, ge=1, le=1000)
+
+
+def _describe(definition: Definition[Any, Any], engine: Engine) -> ServedState:
+    return ServedState(
+        definition.name,
+        definition.version,
+        effective_lifetime(definition, engine),
+        engine.driver.durable,
+        engine.driver.location,
+        engine.rule,
+        json_schema(definition.state_codec.schema),
+        {name: json_schema(kind) for kind, name in definition.event_names.items()},
+        definition.budgets,
+    )
+
+
+@router.get("/v1/states", **documented(ServedStates))
+async def states(request: Request) -> Response:
+    """The definitions that this worker serves, with their JSON Schemas."""
+    return json_response(ServedStates([_describe(*pair) for pair in catalog_of(request).served]))
+
+
+@router.get("/v1/states/{state}", **documented(wire.Instances))
+async def instances(request: Request, query: Annotated[InstancesQuery, Query()]) -> Response:
+    """A page of a state's instances, by name. An instance is listed from its first commit."""
+    state = request.path_params["state"]
+    engine = catalog_of(request).engine(state)
+    found = await engine.call(engine.instances, Address(state, query.after), query.limit + 1)
+    page = [
+        wire.InstanceSummary(
+            at.instance, revision, head.version, head.size, to_datetime(head.updated_at)
+        )
+        for at, revision, head in found
+        if at.state == state
+    ]
+    following = page[query.limit - 1].instance if len(page) > query.limit else None
+    return json_response(wire.Instances(page[: query.limit], following))
+
+
+@router.get("/v1/runtime", **documented(Runtime))
+async def runtime(request: Request) -> Response:
+    """The worker's identity and health."""
+    catalog = catalog_of(request)
+    engines = list(catalog.engines.values())
+    body = Runtime(
+        runtime_id(),
+        os.getpid(),
+        __version__,
+        [definition.name for definition, _ in catalog.served],
+        [Storage(engine.driver.location, engine.rule, engine.driver.durable) for engine in engines],
+        sum(engine.feed.subscribers for engine in engines),
+        [fault for engine in engines for fault in await engine.call(engine.faults)],
+    )
+    return json_response(body)
+
+
+@router.get("/healthz", **documented(Health))
+async def healthz() -> Response:
+    """Liveness. It needs no token, and says nothing about the store."""
+    return json_response(Health("ok"))

@@ -1,0 +1,79 @@
+"""The first thing that every request meets: Host, Origin and token, streams included."""
+
+from hmac import compare_digest
+
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from statekernel import Forbidden, OutcomeUnknown, StateError, Unauthorized, Unavailable
+from statekernel.core.names import OWNER
+from statekernel.errors import origin_of
+from statekernel_service.api.responses import log, problem_response
+
+PUBLIC_PATHS = ("/healthz",)
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+
+
+def _without_port(host: bytes) -> bytes:
+    name, colon, port = host.lower().rpartition(b":")
+    return name if colon and port.isdigit() else host.lower()
+
+
+class Access:
+    """Who may call. Host and Origin are checked so that no web page can reach a loopback worker."""
+
+    def __init__(self, token: str, hosts: list[str], origins: list[str]) -> None:
+        self._token = token.encode()
+        self._hosts = {_without_port(host.encode()) for host in (*_LOOPBACK, *hosts)}
+        self.origins = [origin.lower().rstrip("/") for origin in origins]
+
+    def check_source(self, headers: dict[bytes, bytes]) -> None:
+        host = headers.get(b"host", b"")
+        if _without_port(host) not in self._hosts:
+            raise Forbidden("this Host is not allowed; serve with --allow-host NAME to accept it")
+        origin = headers.get(b"origin")
+        own = origin is None or origin in (b"http://" + host, b"https://" + host)
+        if not own and origin is not None and origin.decode("latin-1") not in self.origins:
+            raise Forbidden("this Origin is not allowed; serve with --allow-origin to accept it")
+
+    def actor(self, headers: dict[bytes, bytes]) -> str:
+        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() == b"bearer" and compare_digest(token.strip(), self._token):
+            return OWNER
+        raise Unauthorized(
+            f"{'the token is not known here' if token else 'no token was sent'}. Send "
+            "`Authorization: Bearer` with STATEKERNEL_TOKEN, or else with the `token` file in the "
+            "state root, which the Python client uses only for the exact URL in worker.json"
+        )
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = False
+
+        async def watched_send(message: Message) -> None:
+            nonlocal started
+            started = True
+            await send(message)
+
+        try:
+            headers = scope["statekernel.headers"] = dict(scope["headers"])
+            self._access.check_source(headers)
+            if scope["path"] not in PUBLIC_PATHS:
+                scope["statekernel.actor"] = self._access.actor(headers)
+            await self._app(scope, receive, watched_send)
+            return
+        except ClientDisconnect:
+            return
+        except StateError as refusal:
+            error = refusal
+        except Exception as fault:
+            # Not the traceback, as an exception's message can quote a value.
+            log.error("a request failed: %s", origin_of(fault))
+            kind = Unavailable if scope["method"] == "GET" else OutcomeUnknown
+            error = kind(f"the worker failed with {origin_of(fault)}")
+        if not started:
+            await problem_response(error)(scope, receive, send)

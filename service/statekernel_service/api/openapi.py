@@ -1,0 +1,104 @@
+"""The OpenAPI document, from the same types that the routes decode and encode."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+
+from statekernel import Change
+from statekernel.core.names import NAME_PATTERN
+from statekernel.errors import BY_CODE
+from statekernel_client import wire
+from statekernel_service.api.guard import PUBLIC_PATHS
+
+_REFERENCE = "#/components/schemas/{name}"
+_LOCAL_ONLY = ("invalid-definition", "store-closed")
+_WRITES_ONLY = (413, 422, 504)
+
+_types: list[Any] = [wire.Problem]
+
+
+def _content(kind: Any, media_type: str = "application/json") -> dict[str, Any]:
+    _types.append(kind)
+    return {media_type: {"schema": {"$ref": _REFERENCE.format(name=kind.__name__)}}}
+
+
+def documented(answer: Any, *, body: Any = None) -> dict[str, Any]:
+    """A route decorator's arguments, for msgspec types that FastAPI cannot read by itself."""
+    extra: dict[str, Any] = {
+        "responses": {"200": {"description": "OK", "content": _content(answer)}}
+    }
+    if body is not None:
+        extra["requestBody"] = {"required": True, "content": _content(body)}
+    return {"openapi_extra": extra}
+
+
+def documented_stream() -> dict[str, Any]:
+    events = {"snapshot": wire.Snapshot, "change": Change, "resync": wire.Resync}
+    _types.extend(events.values())
+    listed = ", ".join(f"`{name}` is a {kind.__name__}" for name, kind in events.items())
+    content = {"text/event-stream": {"schema": {"type": "string"}}}
+    answer = {"description": f"The data of {listed}.", "content": content}
+    return {"openapi_extra": {"responses": {"200": answer}}}
+
+
+def build(app: FastAPI) -> dict[str, Any]:
+    document = get_openapi(
+        title=app.title, version=app.version, summary=app.summary, routes=app.routes
+    )
+    problems = _problems()
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            _complete(path, method, operation, problems)
+    schemas = msgspec.json.schema_components(dict.fromkeys(_types), ref_template=_REFERENCE)[1]
+    document["security"] = [{"token": []}]
+    document["components"] = {
+        "schemas": dict(sorted(schemas.items())),
+        "responses": {f"Problem{status}": answer for status, answer in problems.items()},
+        "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+    }
+    return document
+
+
+def _problems() -> dict[int, Any]:
+    codes = defaultdict(list)
+    for code, kind in BY_CODE.items():
+        if code not in _LOCAL_ONLY:
+            codes[kind.status].append(f"`{code}`")
+    content = _content(wire.Problem, wire.PROBLEM)
+    return {s: {"description": ", ".join(codes[s]), "content": content} for s in sorted(codes)}
+
+
+def _complete(path: str, method: str, operation: dict[str, Any], problems: dict[int, Any]) -> None:
+    name = {"type": "string", "pattern": f"^{NAME_PATTERN}$"}
+    parameters = [
+        {"name": parameter, "in": "path", "required": True, "schema": name}
+        for parameter in re.findall(r"{(\w+)}", path)
+    ]
+    parameters += operation.pop("parameters", [])
+    answers = operation["responses"] = {"200": operation["responses"]["200"]}
+    if path.endswith(("/dispatch", "/batch", "/reset")):
+        parameters.append(_header("Idempotency-Key", "The key, if the body has none."))
+    if path.endswith("/stream"):
+        parameters.append(_header("Last-Event-ID", "The cursor to resume from."))
+        answers["200"]["content"].pop("application/json")
+    if path.endswith("{instance}") and method == "get":
+        parameters.append(_header("If-None-Match", "An ETag from an earlier read."))
+        answers["304"] = {"description": "The revision is the one that `If-None-Match` names."}
+    if "{instance}" in path:
+        parameters.append(_header("Statekernel-Version", "Refuse unless this version is served."))
+    if parameters:
+        operation["parameters"] = parameters
+    if path in PUBLIC_PATHS:
+        operation["security"] = []
+    for status in problems:
+        possible = "{state}" in path and (method != "get" or status not in _WRITES_ONLY)
+        if possible or status == 403 or (status == 401 and path not in PUBLIC_PATHS):
+            answers[str(status)] = {"$ref": f"#/components/responses/Problem{status}"}
+
+
+def _header(name: str, description: str) -> dict[str, Any]:
+    return {"name": name, "in": "header", "description": description, "schema": {"type": "string"}}

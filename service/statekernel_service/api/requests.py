@@ -1,0 +1,85 @@
+"""From an HTTP request to an instance and a typed body, refusing the oversized and malformed."""
+
+from codecs import BOM_UTF8
+from typing import Any, TypeVar
+
+import msgspec
+from starlette.requests import Request
+
+from statekernel import BudgetExceeded, Budgets, InvalidInput, VersionMismatch
+from statekernel.core.misfit import explain
+from statekernel.engine.instance import Instance
+from statekernel_client import wire
+from statekernel_service.catalog import Catalog
+
+B = TypeVar("B")
+
+_VERSION = wire.VERSION_HEADER.encode()
+_ENVELOPE_BYTES = 64 << 10
+
+
+def catalog_of(request: Request) -> Catalog:
+    catalog: Catalog = request.app.state.catalog
+    return catalog
+
+
+def header(request: Request, name: bytes) -> bytes | None:
+    value: bytes | None = request.scope["statekernel.headers"].get(name)
+    return value
+
+
+def instance_of(request: Request) -> Instance:
+    catalog, names = catalog_of(request), request.scope["path_params"]
+    instance = catalog.instance(names["state"], names["instance"])
+    theirs, ours = header(request, _VERSION), instance.defined().version
+    if theirs is not None and theirs != b"%d" % ours:
+        raise VersionMismatch(
+            f"the worker serves {names['state']} at version {ours}, but this program has version "
+            f"{theirs[:12].decode('latin-1')}; restart whichever has the older code"
+        )
+    return instance
+
+
+async def read_body(
+    request: Request, decoder: "msgspec.json.Decoder[B]", budgets: Budgets, budget: str, limit: int
+) -> B:
+    """`limit` is the most that a body within the named budget can need."""
+    limit += _ENVELOPE_BYTES + 6 * budgets.key_length
+    declared = header(request, b"content-length")
+    if declared is not None and int(declared) > limit:
+        raise _too_big(budgets, budget, limit)
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            raise _too_big(budgets, budget, limit)
+    content_type = header(request, b"content-type")
+    if content_type != b"application/json" and (size or content_type is not None):
+        _check_content_type(content_type or b"")
+    body = b"".join(chunks).removeprefix(BOM_UTF8) or b"{}"
+    try:
+        return decoder.decode(body)
+    except RecursionError:
+        raise budgets.too_deep("the request body") from None
+    except msgspec.DecodeError as error:
+        raise InvalidInput(f"the request body is not valid: {_explain(error, body)}") from None
+
+
+def _check_content_type(content_type: bytes) -> None:
+    if content_type.partition(b";")[0].strip().lower() != b"application/json":
+        raise InvalidInput(
+            "the body must be JSON: send the header `Content-Type: application/json`"
+        )
+
+
+def _explain(error: msgspec.DecodeError, body: bytes) -> Any:
+    if isinstance(error, msgspec.ValidationError):
+        return explain(error)
+    if b"\0" in body[:4]:
+        return "it looks like UTF-16; send UTF-8"
+    # msgspec reports a lone surrogate as truncation.
+    return str(error).replace("Input data was truncated", "it is cut short or has a lone surrogate")
+
+
+def _too_big(budgets: Budgets, budget: str, limit: int) -> BudgetExceeded:
+    return budgets.exceeded(budget, f"a request body of more than {limit} bytes")

@@ -1,0 +1,47 @@
+"""JSON answers and RFC 9457 problems. No problem quotes a request's values."""
+
+import logging
+from collections.abc import Mapping
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from statekernel import InvalidInput, StateError, Unauthorized, UnknownState
+from statekernel.core import raw
+from statekernel_client import wire
+
+log = logging.getLogger("statekernel.worker")
+
+
+def json_response(body: object, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(raw.encode(body), headers=headers, media_type="application/json")
+
+
+def problem_response(error: StateError) -> Response:
+    if error.status == 500:
+        log.error("%s: %s", error.code, error.message)
+    headers = {"www-authenticate": "Bearer"} if isinstance(error, Unauthorized) else None
+    return Response(raw.encode(wire.Problem.of(error)), error.status, headers, wire.PROBLEM)
+
+
+async def on_state_error(request: Request, error: StateError) -> Response:
+    return problem_response(error)
+
+
+async def on_invalid_query(request: Request, error: RequestValidationError) -> Response:
+    first = error.errors()[0]
+    name = str(first["loc"][-1])[:100]
+    return problem_response(InvalidInput(f"query parameter {name!r}: {first['msg'].lower()}"))
+
+
+async def on_no_route(request: Request, error: HTTPException) -> Response:
+    if error.status_code == 405:
+        headers = error.headers or {}
+        problem = wire.Problem.of(InvalidInput(f"this route takes {headers.get('Allow')}"))
+        problem.status = 405
+        return Response(raw.encode(problem), 405, headers, wire.PROBLEM)
+    if b"%2f" in request.scope["raw_path"].lower():
+        return problem_response(InvalidInput("a state or an instance name cannot hold a slash"))
+    return problem_response(UnknownState("no such route; /openapi.json lists them"))

@@ -1,0 +1,111 @@
+"""Server-sent events: every commit once and in order, or a `resync` that announces the gap."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+from sse_starlette import EventSourceResponse
+from starlette.requests import Request
+from starlette.responses import Response
+
+from statekernel import CursorInvalid, RevisionPruned, RevisionUnknown, StateError
+from statekernel.core import raw
+from statekernel.core.changes import PageQuery
+from statekernel.core.cursor import Position, parse_position
+from statekernel.engine.feed import Topic
+from statekernel.engine.instance import Instance
+from statekernel_client import wire
+from statekernel_service.api.openapi import documented_stream
+from statekernel_service.api.requests import header, instance_of
+
+router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["read"])
+
+_PAGE = 200
+_MOST_SHARED = 4
+_STALLED_SECONDS = 30
+
+
+class StreamQuery(BaseModel, extra="forbid"):
+    after: str | None = Field(None, description="A revision or a cursor. `Last-Event-ID` wins.")
+
+
+class _Frames(msgspec.Struct, frozen=True):
+    data: bytes
+    end: Position
+    more: bool
+
+
+@router.get("/stream", **documented_stream())
+async def stream(request: Request, query: Annotated[StreamQuery, Query()]) -> Response:
+    """Follow an instance. Each event's `id` is its cursor.
+
+    With no cursor: a `snapshot` event, then `change` events. With a cursor that was pruned or is
+    from another history: `resync` (a snapshot and the reason), then `change` events. A failure
+    ends the stream with a `problem` event.
+    """
+    instance = instance_of(request)
+    after = (header(request, b"last-event-id") or b"").decode("latin-1") or query.after
+    at = None if after is None else parse_position(after, "the stream's cursor")
+    return EventSourceResponse(_follow(instance, at), sep="\n", send_timeout=_STALLED_SECONDS)
+
+
+async def _follow(instance: Instance, at: Position | None) -> AsyncIterator[bytes]:
+    with instance.subscription() as (changed, topic):
+        try:
+            while not instance.engine.feed.closed:
+                changed.clear()
+                frames = await _next_frames(instance, topic, at)
+                at = frames.end
+                if frames.data:
+                    yield frames.data
+                if not frames.more:
+                    await changed.wait()
+        except StateError as error:
+            yield b"event: problem\ndata: %b\n\n" % raw.encode(wire.Problem.of(error))
+
+
+async def _next_frames(instance: Instance, topic: Topic, at: Position | None) -> _Frames:
+    if at is None:
+        return await _snapshot(instance, topic, None)
+    try:
+        return await _shared(topic, at, lambda: _changes(instance, at))
+    except (CursorInvalid, RevisionPruned, RevisionUnknown) as gap:
+        return await _snapshot(instance, topic, gap.code)
+
+
+async def _shared(topic: Topic, key: object, make: Callable[[], Awaitable[_Frames]]) -> _Frames:
+    """Subscribers at the same place share one read of the journal and one encoding."""
+    shared = topic.shared
+    frames: _Frames | None = shared.get(key)
+    if frames is None:
+        frames = shared[key] = await make()
+        if len(shared) > _MOST_SHARED:
+            del shared[next(iter(shared))]
+    return frames
+
+
+async def _changes(instance: Instance, at: Position) -> _Frames:
+    page = await instance.changes_async(PageQuery(at, _PAGE))
+    data = b"".join([_frame(b"change", change.cursor, change) for change in page.changes])
+    end = parse_position(page.cursor, "cursor")
+    return _Frames(data, end, more=end.revision < page.head)
+
+
+async def _snapshot(instance: Instance, topic: Topic, reason: str | None) -> _Frames:
+    head = await instance.engine.call(instance.read, None)
+
+    async def make() -> _Frames:
+        body = wire.Snapshot.of(head)
+        if reason is not None:
+            body = wire.Resync(body.revision, body.version, body.cursor, body.state, reason)
+        data = _frame(b"resync" if reason else b"snapshot", head.cursor, body)
+        return _Frames(data, parse_position(head.cursor, "cursor"), more=False)
+
+    return await _shared(topic, (head.cursor, reason), make)
+
+
+def _frame(event: bytes, cursor: str, body: object) -> bytes:
+    # Compact JSON has no line breaks, so one `data` line holds it.
+    return b"id: %b\nevent: %b\ndata: %b\n\n" % (cursor.encode(), event, raw.encode(body))

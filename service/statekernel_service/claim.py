@@ -1,0 +1,77 @@
+"""A worker's hold on its state root: the lock, the token and `worker.json`.
+
+The lock alone says whether a worker runs. No pid is ever trusted or signalled.
+"""
+
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fcntl import LOCK_EX, LOCK_NB, flock
+
+import msgspec
+
+from statekernel import InvalidInput, Unavailable
+from statekernel.locations import make_private_folder, setting
+from statekernel_client import discovery
+
+_PROBE_SECONDS = 0.25  # Clients hold the lock for an instant, to learn whether a worker has it.
+
+
+@contextmanager
+def claim(root: str) -> Iterator[None]:
+    make_private_folder(root)
+    lock = os.open(os.path.join(root, discovery.LOCK), os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        _acquire(lock, root)
+        _withdraw(root)
+        try:
+            yield
+        finally:
+            # If the root was replaced meanwhile, the announcement there is another worker's.
+            with suppress(FileNotFoundError):
+                if os.path.samestat(os.fstat(lock), os.stat(os.path.join(root, discovery.LOCK))):
+                    _withdraw(root)
+    finally:
+        os.close(lock)
+
+
+def _acquire(lock: int, root: str) -> None:
+    ends = time.monotonic() + _PROBE_SECONDS
+    while time.monotonic() < ends:
+        with suppress(BlockingIOError):
+            flock(lock, LOCK_EX | LOCK_NB)
+            return
+        time.sleep(0.002)
+    other = discovery.running_worker(root)
+    where = f", at {other.url} (pid {other.pid})" if other else ""
+    raise Unavailable(f"a worker already serves {root}{where}")
+
+
+def _withdraw(root: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(os.path.join(root, discovery.ANNOUNCEMENT))
+
+
+def owner_token(root: str) -> str:
+    token = setting("STATEKERNEL_TOKEN") or discovery.read_token(root)
+    if token is None:
+        token = secrets.token_urlsafe(32)
+        _write(root, discovery.TOKEN, token.encode() + b"\n")
+    if not discovery.is_token(token):
+        raise InvalidInput("the token must be printable ASCII with no spaces")
+    return token
+
+
+def announce(root: str, announcement: discovery.Announcement) -> None:
+    _write(root, discovery.ANNOUNCEMENT, msgspec.json.encode(announcement) + b"\n")
+
+
+def _write(root: str, name: str, content: bytes) -> None:
+    with tempfile.NamedTemporaryFile(dir=root, prefix=f"{name}.", delete=False) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(file.name, os.path.join(root, name))

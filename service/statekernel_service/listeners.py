@@ -1,0 +1,60 @@
+"""The worker's sockets, bound here because uvicorn would let everyone use its Unix socket."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from stat import S_ISSOCK
+
+from statekernel import Unavailable
+
+
+@contextmanager
+def listen_tcp(host: str, port: int) -> Iterator[socket.socket]:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        raise Unavailable(
+            f"cannot listen on {host}:{port}: {reason}; choose another with --port, or 0 for any"
+        ) from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        yield listener
+
+
+@contextmanager
+def listen_unix(path: str) -> Iterator[socket.socket]:
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            _remove_if_dead(path)
+            listener.bind(path)
+            os.chmod(path, 0o600)  # Nobody can connect before `listen`.
+            listener.listen(2048)
+        except OSError as error:
+            raise Unavailable(f"cannot listen on {path}: {error.strerror or error}") from None
+        try:
+            yield listener
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+
+def _remove_if_dead(path: str) -> None:
+    """Remove the socket that a killed worker left; never a live one, nor any other file."""
+    with suppress(FileNotFoundError), socket.socket(socket.AF_UNIX) as probe:
+        if S_ISSOCK(os.lstat(path).st_mode):
+            probe.settimeout(1)
+            try:
+                probe.connect(path)
+            except ConnectionRefusedError:
+                os.unlink(path)
+
+
+def url_of(listener: socket.socket) -> str:
+    if listener.family == socket.AF_UNIX:
+        return f"unix://{listener.getsockname()}"
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
