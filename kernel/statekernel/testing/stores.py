@@ -1,4 +1,4 @@
-"""Stores on a driver of the test's choosing, which need not be as durable as the definition asks."""
+"""Stores on a driver that the test chooses, however durable the definition asks to be."""
 
 from typing import TypeVar
 
