@@ -90,7 +90,7 @@ class MigrationMissing(StateError):
     """Today's schema does not hold what is stored, and no migration leads there."""
 
     code, status = "migration-missing", 409
-    path: str
+    path: str = "$"
 
 
 class LifetimeMismatch(StateError):
@@ -118,7 +118,7 @@ class InvalidEvent(StateError):
     """The event is unknown, or its payload does not fit its type."""
 
     code, status = "invalid-event", 422
-    path: str
+    path: str = "$"
 
 
 class Rejected(StateError):
@@ -175,7 +175,7 @@ class OutcomeUnknown(StateError):
     """The write may or may not be committed. Send it again with `key` to find out."""
 
     code, status = "outcome-unknown", 504
-    key: str | None
+    key: str | None = None
 
 
 class InvalidDefinition(StateError):

@@ -1,0 +1,36 @@
+"""The guarantees as tests. A driver subclasses `DriverConformance` and supplies one fixture:
+
+class TestMine(DriverConformance):
+    @pytest.fixture
+    def connect(self, tmp_path):
+        return lambda: MyDriver(tmp_path)  # each call: a new connection to the same storage
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import pytest
+
+from statekernel.testing.conformance.awaiting import Awaiting
+from statekernel.testing.conformance.budgets import Budgets
+from statekernel.testing.conformance.harness import Connect, DriverHarness, Harness, WorkerHarness
+from statekernel.testing.conformance.history import History
+from statekernel.testing.conformance.keys import Keys
+from statekernel.testing.conformance.storage import Storage
+from statekernel.testing.conformance.upgrades import Upgrades
+from statekernel.testing.conformance.writes import Writes
+
+__all__ = ["DriverConformance", "DriverHarness", "Harness", "StoreConformance", "WorkerHarness"]
+
+
+class StoreConformance(Writes, Keys, History, Budgets, Upgrades, Awaiting):
+    """What a store does on any backend. A subclass supplies a `harness` fixture."""
+
+
+class DriverConformance(StoreConformance, Storage):
+    """That, and what a driver owes the engine. A subclass supplies a `connect` fixture."""
+
+    @pytest.fixture
+    def harness(self, connect: Connect) -> Iterator[Harness]:
+        with closing(DriverHarness(connect)) as harness:
+            yield harness

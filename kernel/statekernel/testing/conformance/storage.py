@@ -1,0 +1,132 @@
+"""What the engine relies on in a driver, checked with records that mean nothing."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import pytest
+
+import statekernel as sk
+from statekernel.core.names import Address
+from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord, SnapshotRecord
+from statekernel.drivers.base import Driver, HeadMoved, Turn
+from statekernel.testing.conformance.harness import Connect, Harness
+from statekernel.testing.conformance.samples import SHELF, Put
+
+EVERY_BYTE = bytes(range(256))
+
+
+def _head(revision: int) -> HeadRecord:
+    return HeadRecord(revision, b"digest %d" % revision, 0, EVERY_BYTE)
+
+
+def _append(address: Address, revision: int) -> Append:
+    return Append(
+        address,
+        _head(revision - 1) if revision else None,
+        _head(revision),
+        [CommitRecord(revision, _head(revision).digest, EVERY_BYTE)],
+        [SnapshotRecord(revision, EVERY_BYTE)] if revision % 2 == 0 else [],
+        [KeyRecord(b"\0\xff%d" % revision, revision, EVERY_BYTE)],
+    )
+
+
+@contextmanager
+def _turn(driver: Driver, *addresses: Address) -> Iterator[Turn]:
+    turn = driver.turn(addresses, 30)
+    assert turn is not None
+    with turn:
+        yield turn
+
+
+def _store(driver: Driver, *appends: Append) -> None:
+    with _turn(driver, *{append.address for append in appends}) as turn:
+        turn.append(appends)
+        turn.commit()
+
+
+def _addresses(harness: Harness) -> tuple[Address, Address]:
+    return Address(harness.instance, "B"), Address(harness.instance, "a")
+
+
+class Storage:
+    def test_records_come_back_unchanged(self, harness: Harness, connect: Connect) -> None:
+        address, _ = _addresses(harness)
+        appends = [_append(address, revision) for revision in range(12)]
+        commits = [append.commits[0] for append in appends]
+        with closing(connect()) as driver:
+            for append in appends:
+                _store(driver, append)
+        with closing(connect()) as driver, driver.reader() as reader:
+            assert reader.head(address) == _head(11)
+            assert reader.commits(address, 1, 10) == commits[1:11]
+            assert reader.commits(address, 0, 99, max_bytes=700) == commits[:3]
+            assert reader.commits(address, 0, 10, max_bytes=1, reverse=True) == commits[10:8:-1]
+            assert reader.snapshot(address, 9) == appends[8].snapshots[0]
+            assert reader.keys(address, [b"\0\xff3", b"\0\xff"]) == appends[3].keys
+
+    def test_instances_are_listed_in_byte_order(self, harness: Harness, connect: Connect) -> None:
+        first, second = _addresses(harness)
+        with closing(connect()) as driver:
+            _store(driver, _append(second, 0), _append(first, 0))
+            with driver.reader() as reader:
+                assert reader.instances(Address(first.state, ""), 1) == [(first, _head(0))]
+                assert reader.instances(first, 1) == [(second, _head(0))]
+
+    def test_one_stale_head_fails_the_whole_append(
+        self, harness: Harness, connect: Connect
+    ) -> None:
+        first, second = _addresses(harness)
+        with closing(connect()) as driver:
+            _store(driver, _append(first, 0), _append(second, 0))
+            for stale in (_append(second, 0), _append(second, 2)):
+                with pytest.raises(HeadMoved):
+                    _store(driver, _append(first, 1), stale)
+            with driver.reader() as reader:
+                assert (reader.head(first), reader.head(second)) == (_head(0), _head(0))
+                assert (reader.commits(first, 1, 9), reader.keys(first, [b"\0\xff1"])) == ([], [])
+
+    def test_nothing_shows_without_a_commit(self, harness: Harness, connect: Connect) -> None:
+        address, _ = _addresses(harness)
+        with closing(connect()) as driver, closing(connect()) as other:
+            with _turn(driver, address) as turn:
+                turn.append([_append(address, 0)])
+                with other.reader() as reader:
+                    assert reader.head(address) is None
+            with driver.reader() as reader:
+                assert (reader.head(address), reader.commits(address, 0, 9)) == (None, [])
+
+    def test_a_reader_keeps_its_view(self, harness: Harness, connect: Connect) -> None:
+        address, _ = _addresses(harness)
+        with closing(connect()) as driver, closing(connect()) as other:
+            _store(driver, _append(address, 0))
+            with driver.reader() as reader:
+                assert reader.head(address) == _head(0)
+                _store(other, _append(address, 1))
+                assert (reader.head(address), len(reader.commits(address, 0, 9))) == (_head(0), 1)
+
+    def test_a_write_that_gets_no_turn_runs_out_of_time(
+        self, harness: Harness, connect: Connect
+    ) -> None:
+        store = harness.open(SHELF)
+        with closing(connect()) as driver, _turn(driver, Address(SHELF.name, harness.instance)):
+            with pytest.raises(sk.DeadlineExceeded, match="turn"):
+                store.dispatch(Put("a"), timeout=0.1)
+            assert store.read().revision == 0
+        assert store.dispatch(Put("b")).revision == 1
+
+    def test_a_write_cancelled_while_waiting_commits_nothing(
+        self, harness: Harness, connect: Connect
+    ) -> None:
+        async def use(driver: Driver) -> None:
+            async with harness.open_async(SHELF) as store:
+                with _turn(driver, Address(SHELF.name, harness.instance)):
+                    with pytest.raises(TimeoutError):
+                        await asyncio.wait_for(store.dispatch(Put("cancelled")), 0.1)
+                    with pytest.raises(sk.DeadlineExceeded):
+                        await store.dispatch(Put("late"), timeout=0.05)
+                await store.dispatch(Put("kept"))
+
+        with closing(connect()) as driver:
+            asyncio.run(use(driver))
+        assert list(harness.open(SHELF).read().state.items) == ["kept"]
