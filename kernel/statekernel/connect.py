@@ -1,7 +1,9 @@
 """From a definition's lifetime and a URL to a backend. A configured URL never falls back."""
 
+import re
 from collections.abc import Callable
 from importlib import import_module
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -12,7 +14,7 @@ from statekernel.core.names import Address
 from statekernel.drivers.base import Driver
 from statekernel.engine.engine import Engine
 from statekernel.engine.instance import Instance
-from statekernel.errors import InvalidInput, LifetimeMismatch
+from statekernel.errors import InvalidInput, LifetimeMismatch, Unavailable
 from statekernel.locations import find_root, setting
 from statekernel.scope import current_scope
 
@@ -32,7 +34,9 @@ class Target(msgspec.Struct, frozen=True):
 
     @property
     def scheme(self) -> str:
-        return self.url.partition("://")[0].lower() if "://" in self.url else ""
+        """Empty unless it is well formed, since what stands in its place may be a password."""
+        found = re.match("([A-Za-z][A-Za-z0-9+.-]*)://", self.url)
+        return found[1].lower() if found else ""
 
     @property
     def is_worker(self) -> bool:
@@ -56,6 +60,8 @@ def storage_target(definition: Definition[Any, Any], configured: Target | None) 
     """Where a definition's instances live, unless that is a request scope."""
     if configured is not None and (configured.is_worker or definition.durable):
         return configured
+    if configured is not None:
+        _driver_reference(configured)  # A mistyped worker URL must not mean private memory.
     if definition.lifetime == "external":
         raise LifetimeMismatch(
             f"{definition.name} is external, so it needs a URL: pass url= or set STATEKERNEL_URL"
@@ -66,17 +72,20 @@ def storage_target(definition: Definition[Any, Any], configured: Target | None) 
 
 
 def open_driver(target: Target) -> Driver:
-    from_url: Callable[[str], Driver] = _driver_factory(target)
+    try:
+        from_url: Callable[[str], Driver] = _load(_driver_reference(target))
+    except (ImportError, AttributeError) as error:
+        raise Unavailable(f"the driver for {target.scheme}:// cannot be loaded: {error}") from None
     return from_url(target.url)
 
 
-def _driver_factory(target: Target) -> Any:
+def _driver_reference(target: Target) -> str:
     if target.scheme in _DRIVERS:
-        return _load(_DRIVERS[target.scheme])
+        return _DRIVERS[target.scheme]
     from importlib.metadata import entry_points
 
     for entry in entry_points(group="statekernel.drivers", name=target.scheme):
-        return entry.load()
+        return f"{entry.module}:{entry.attr}"
     # Only the scheme is shown, as the rest may hold a password.
     known = ", ".join(f"{scheme}://" for scheme in (*_WORKER_SCHEMES, *_DRIVERS))
     raise InvalidInput(
@@ -115,10 +124,11 @@ def open_in_scope(address: Address, definition: Definition[Any, Any]) -> Backend
     scope = current_scope()
     if scope is None:
         raise LifetimeMismatch(f"open {definition.name} inside `with sk.request_scope():`")
-    scope.memory = scope.memory or MemoryDriver()
-    return Instance(Engine(scope.memory, "lifetime"), address, definition)
+    with scope.lock:
+        memory = scope.memory = scope.memory or MemoryDriver()
+    return Instance(Engine(memory, "lifetime"), address, definition)
 
 
 def _load(reference: str) -> Any:
     module, _, name = reference.partition(":")
-    return getattr(import_module(module), name)
+    return attrgetter(name)(import_module(module))

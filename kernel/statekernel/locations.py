@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import warnings
+from contextlib import suppress
 from hashlib import sha256
 
 import msgspec
@@ -64,7 +65,29 @@ def path_digest(path: str) -> str:
 
 
 def make_private_folder(path: str) -> None:
-    """Create each missing level as 0700, where `os.makedirs` would do that for the last alone."""
+    """Create each missing level as 0700 whatever the umask, so that it outlives a power cut."""
     if not os.path.isdir(path):
-        make_private_folder(os.path.dirname(path))
+        parent = os.path.dirname(os.path.abspath(path))
+        make_private_folder(parent)
         os.makedirs(path, mode=0o700, exist_ok=True)
+        os.chmod(path, 0o700)
+        sync_folder(parent)
+
+
+def open_private_file(path: str) -> int:
+    """A descriptor to read and write a file, which is 0600 if this creates it."""
+    try:
+        descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
+    except FileExistsError:
+        return os.open(path, os.O_RDWR)
+    with suppress(OSError):  # Some file systems have no modes.
+        os.fchmod(descriptor, 0o600)
+    return descriptor
+
+
+def sync_folder(path: str) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

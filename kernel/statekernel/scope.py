@@ -1,5 +1,6 @@
 """The request scope: one revision of each instance for all head reads, and `request` memory."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,13 +18,18 @@ class Scope:
         self.pins: dict[object, Revision | Position] = {}
         self.memory: Driver | None = None
         self.ended = False
+        self.lock = threading.Lock()  # Threads that copy the context share the scope.
 
     def wrote(self, instance: object, at: Position, *, replayed: bool) -> None:
         """Move a pin on to the scope's own write. A replay never moves it back."""
-        pin = self.pins.get(instance)
-        pinned = pin.number if isinstance(pin, Revision) else pin.revision if pin else None
-        if not replayed if pinned is None else at.revision > pinned:
-            self.pins[instance] = at
+        with self.lock:
+            pin = self.pins.get(instance)
+            if pin is None:
+                moves = not replayed
+            else:
+                moves = at.revision > (pin.number if isinstance(pin, Revision) else pin.revision)
+            if moves:
+                self.pins[instance] = at
 
 
 _current: ContextVar[Scope | None] = ContextVar("statekernel.scope", default=None)

@@ -45,7 +45,7 @@ class Heads:
             return cached
         summary = journal.read_head(address, record)
         revision = cached and _caught_up(reader, address, cached.revision, record)
-        revision = revision or history.load(reader, address, record.revision)
+        revision = revision or history.load_head(reader, address, record.revision)
         if revision.digest != record.digest:
             raise journal.damaged(address, "its head does not match its last commit")
         head = Head(record, msgspec.structs.replace(revision, backlog=summary.backlog))

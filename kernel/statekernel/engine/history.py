@@ -57,6 +57,13 @@ def load(reader: Reader, address: Address, number: int) -> Revision:
     return catch_up(reader, address, journal.read_snapshot(address, snapshot), number)
 
 
+def load_head(reader: Reader, address: Address, number: int) -> Revision:
+    """An old head record put back passes its checksum, so look for commits beyond it."""
+    if reader.commits(address, number + 1, MAX_REVISION, max_bytes=0):
+        raise damaged(address, "it has commits beyond its head")
+    return load(reader, address, number)
+
+
 def catch_up(reader: Reader, address: Address, base: Revision, number: int) -> Revision:
     records = reader.commits(address, base.number + 1, number) if number > base.number else []
     revision = journal.advance(address, base, records)

@@ -6,6 +6,7 @@ this process's locks.
 
 import os
 import re
+import time
 from contextlib import suppress
 
 import apsw
@@ -13,6 +14,7 @@ import apsw
 from statekernel.drivers.sqlite import generated
 from statekernel.drivers.sqlite.failures import damaged_file
 from statekernel.errors import Unavailable, VersionMismatch
+from statekernel.locations import open_private_file, sync_folder
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"stkn")
@@ -77,7 +79,7 @@ def create(path: str) -> None:
     for leftover in (draft, draft + "-journal", draft + "-wal", draft + "-shm"):
         with suppress(FileNotFoundError):
             os.unlink(leftover)
-    os.close(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    os.close(open_private_file(draft))
     connection = apsw.Connection(draft)
     try:
         connection.pragma("auto_vacuum", "incremental")
@@ -90,17 +92,39 @@ def create(path: str) -> None:
     finally:
         connection.close()
     os.rename(draft, path)
-    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    sync_folder(os.path.dirname(path))
+
+
+def check_present(path: str) -> int:
+    """The database's inode, provided that the file is there and holds something."""
     try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+        status = os.stat(path)
+    except FileNotFoundError:
+        raise Unavailable(f"{path} was deleted; restore it, or restart this program") from None
+    # SQLite would take an empty file for a new database, and delete the log beside it.
+    if status.st_size < 512:
+        raise damaged_file(path, "it has been emptied")
+    return status.st_ino
+
+
+def _check_log(path: str) -> None:
+    """SQLite makes the log before its index and removes it after, so a lone index means a loss.
+
+    Going on would hide the commits in the lost log, or put two logs under one index.
+    """
+    for _ in range(10):  # Others may be opening and closing the database between our looks.
+        if identity(path + "-shm") is None or identity(path + "-wal") is not None:
+            return
+        time.sleep(0.001)
+    raise damaged_file(
+        path,
+        "its log was deleted. Programs that have it open save the log's commits as they close it; "
+        "if there are none, remove the -shm file to accept the loss",
+    )
 
 
 def connect(path: str) -> apsw.Connection:
-    # SQLite would take an empty file for a new database, and delete the log beside it.
-    if os.stat(path).st_size < 512:
-        raise damaged_file(path, "it has been emptied")
+    _check_log(path)
     connection = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READWRITE)
     try:
         connection.set_busy_timeout(BUSY_MILLISECONDS)

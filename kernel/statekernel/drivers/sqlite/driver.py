@@ -36,12 +36,17 @@ class SqliteDriver(Driver):
             if database.identity(path) is None:
                 self._create()
             self._pool.give(self._pool.take())
-        except FAILURES as error:
-            raise translate(error, path) from None
+        except BaseException as error:
+            self.close()
+            if isinstance(error, FAILURES):
+                raise translate(error, path) from None
+            raise
 
     def _create(self) -> None:
         make_private_folder(os.path.dirname(self.location))
         if not self._turnstile.acquire(database.BUSY_MILLISECONDS / 1000):
+            if database.identity(self.location) is not None:
+                return
             raise Unavailable(f"another process is taking too long to create {self.location}")
         try:
             database.create(self.location)
@@ -53,8 +58,13 @@ class SqliteDriver(Driver):
             connection = self._pool.take()
         except FAILURES as error:
             raise translate(error, self.location) from None
-        connection.cursor.execute("BEGIN")
-        return SqliteReader(self._pool, connection)
+        try:
+            connection.cursor.execute("BEGIN")
+            return SqliteReader(self._pool, connection)
+        except BaseException:
+            connection.retire()
+            self._pool.give(connection)
+            raise
 
     def turn(self, addresses: Collection[Address], timeout: float) -> Turn | None:
         ends = time.monotonic() + timeout
@@ -121,9 +131,13 @@ def path_of(url: str) -> str:
         from urllib.parse import unquote
 
         path = unquote(path, errors="surrogateescape")
-    if "\0" in path:
-        raise InvalidInput("a SQLite URL cannot hold NUL")
+    if "\0" in path or not _is_unicode(path):
+        raise InvalidInput("a SQLite URL cannot hold NUL, and its path must be UTF-8")
     return path
+
+
+def _is_unicode(path: str) -> bool:
+    return path.encode(errors="replace").decode() == path
 
 
 def from_url(url: str) -> SqliteDriver:

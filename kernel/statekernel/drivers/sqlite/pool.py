@@ -11,6 +11,7 @@ import weakref
 import apsw
 
 from statekernel.drivers.sqlite import database
+from statekernel.drivers.sqlite.failures import damaged_file
 from statekernel.errors import StoreClosed, Unavailable
 
 _FORK_PATIENCE = 10.0
@@ -26,7 +27,7 @@ class Connection:
         self.file, self.log = file, database.identity(path + "-wal")
 
     def retire(self) -> None:
-        """Have the pool close this connection when it comes back."""
+        """Have the pool close this connection when it comes back, and its idle siblings."""
         self.file = 0
 
 
@@ -70,21 +71,26 @@ class Pool:
             process.in_use += 1
             connection = self._idle.pop() if self._idle else None
         try:
-            file = database.identity(self.path)
+            file = database.check_present(self.path)
             if connection is not None and connection.file != file:
+                # SQLite would lay the old file's log over the new file.
+                if connection.log == database.identity(self.path + "-wal"):
+                    raise damaged_file(
+                        self.path, "it was replaced, but the old -wal and -shm files are beside it"
+                    )
                 connection.sqlite.close()
                 connection = None
-            if file is None:
-                raise Unavailable(f"{self.path} was deleted; restore it, or restart this program")
             return connection or Connection(self.path, file)
         except BaseException:
-            self.give(None)
+            self.give(connection)
             raise
 
     def give(self, connection: Connection | None) -> None:
         process = _process
         with process.lock:
             if connection is not None:
+                if not connection.file:
+                    self._close_all_idle()
                 if self._closed or not connection.file or len(self._idle) >= _MOST_IDLE:
                     connection.sqlite.close()
                 else:
@@ -97,6 +103,12 @@ class Pool:
         with _process.lock:
             self._closed = True
             self.close_idle()
+
+    def _close_all_idle(self) -> None:
+        """Only the last connection to close copies a deleted log's commits into the database."""
+        for pool in _pools:
+            if pool.path == self.path:
+                pool.close_idle()
 
     def close_idle(self) -> None:
         while self._idle:

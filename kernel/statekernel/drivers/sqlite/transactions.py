@@ -131,13 +131,13 @@ class SqliteTurn(SqliteReader, Turn):
             raise translate_commit(error, path) from None
         # SQLite goes on accepting commits to files that have been deleted.
         try:
-            in_place = (
-                identity(path) == connection.file and identity(path + "-wal") == connection.log
-            )
+            in_place = identity(path) == connection.file
+            if identity(path + "-wal") != connection.log:
+                in_place = False
+                connection.retire()
         except OSError:
             in_place = False
         if not in_place:
-            connection.retire()
             raise OutcomeUnknown(f"{path} or its log was deleted or replaced during the commit")
 
     def close(self) -> None:

@@ -11,6 +11,8 @@ import weakref
 from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
 
 from statekernel.drivers.fair_lock import FairLock
+from statekernel.errors import Unavailable
+from statekernel.locations import open_private_file
 
 GATE, TURN = "-gate", "-turn"
 
@@ -21,7 +23,7 @@ class _LockFile:
     fd = -1
 
     def __init__(self, path: str) -> None:
-        self.fd = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+        self.fd = open_private_file(path)
         _open_files.add(self)
 
     def try_lock(self) -> bool:
@@ -69,8 +71,18 @@ class Turnstile:
             acquired = self._acquire_files(ends)
         finally:
             if not acquired:
-                self._threads.release()
+                self._give_up()
         return acquired
+
+    def _give_up(self) -> None:
+        """Drop whatever an attempt took, however it ended. A helper drops its own."""
+        try:
+            with self._handover:
+                if self._files is not None and not self._queued:
+                    for file in self._files:
+                        flock(file.fd, LOCK_UN)
+        finally:
+            self._threads.release()
 
     def release(self) -> None:
         if self._files is not None:
@@ -87,14 +99,10 @@ class Turnstile:
         if self._files is None:
             self._files = _LockFile(self._path + GATE), _LockFile(self._path + TURN)
         gate, turn = self._files
-        if not self._queued and gate.try_lock():
-            acquired = turn.try_lock()
-            if acquired or time.monotonic() >= ends:
-                flock(gate.fd, LOCK_UN)
-                return acquired
-        elif time.monotonic() >= ends:
-            return False
-        return self._wait(gate, turn, ends)
+        if not self._queued and gate.try_lock() and turn.try_lock():
+            flock(gate.fd, LOCK_UN)
+            return True
+        return time.monotonic() < ends and self._wait(gate, turn, ends)
 
     def _wait(self, gate: _LockFile, turn: _LockFile, ends: float) -> bool:
         """`flock` has no timeout, so a helper blocks in it. The next caller inherits its place."""
@@ -102,13 +110,13 @@ class Turnstile:
             self._wanted = True
             try:
                 if not self._queued:
+                    helper = threading.Thread(target=self._queue, args=(gate, turn), daemon=True)
                     self._queued = True
-                    threading.Thread(target=self._queue, args=(gate, turn), daemon=True).start()
+                    helper.start()
                 return self._handover.wait_for(lambda: not self._queued, ends - time.monotonic())
-            except BaseException:
-                if not self._queued:
-                    flock(turn.fd, LOCK_UN)
-                raise
+            except RuntimeError:
+                self._queued = False
+                raise Unavailable(f"cannot start a thread to wait for {self._path}") from None
             finally:
                 self._wanted = False
 
