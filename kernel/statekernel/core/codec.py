@@ -13,7 +13,7 @@ from statekernel.core import raw
 from statekernel.core.fidelity import check_contained, check_encodable, check_same, locate
 from statekernel.core.misfit import Misfit, explain
 from statekernel.core.normal_form import drop_defaults, has_defaults, needs_tidying, stored_form
-from statekernel.core.records import fields_of, is_pydantic, reachable
+from statekernel.core.records import fields_of, is_pydantic, pydantic_adapter, reachable
 from statekernel.core.views import BOUND, Log, Table, bound_index
 
 T = TypeVar("T")
@@ -22,8 +22,7 @@ _sorted = msgspec.json.Encoder(order="sorted").encode
 _well_formed = msgspec.json.Decoder(msgspec.Raw).decode
 
 
-def _encode_model(cls: Any, model: Any) -> bytes:
-    serializer = cls.__pydantic_serializer__
+def _encode_model(serializer: Any, model: Any) -> bytes:
     data: bytes = serializer.to_json(model, by_alias=True, round_trip=True, warnings=False)
     _well_formed(data)  # A model can be configured to write NaN, which is not JSON.
     return data
@@ -36,7 +35,7 @@ def _encode_other(value: Any) -> Any:
             return index
         return dict(value) if isinstance(value, Table) else list(value)
     if is_pydantic(type(value)):
-        return msgspec.Raw(_encode_model(type(value), value))
+        return msgspec.Raw(_encode_model(value.__pydantic_serializer__, value))
     raise TypeError
 
 
@@ -63,21 +62,23 @@ def _compares_all_fields(cls: type) -> bool:
 
 
 class Codec(Generic[T]):
-    """RecursionError passes through every method: callers report it as the depth budget."""
+    """RecursionError passes through every method: callers report it as the depth budget.
 
-    def __init__(self, hint: Any) -> None:
+    With a `pydantic_config`, the hint is read as pydantic reads it inside a model so configured.
+    """
+
+    def __init__(self, hint: Any, pydantic_config: Any = None) -> None:
         self.hint = hint
         self._decode: Callable[[bytes], T]
         self._encode: Callable[[Any], bytes] = _encode
-        if is_pydantic(hint):
-            if hasattr(hint, "model_rebuild"):
-                hint.model_rebuild()
-            validate = hint.__pydantic_validator__.validate_json
+        self._trust_equality = all(map(_compares_all_fields, reachable(hint)))
+        if is_pydantic(hint) or pydantic_config is not None:
+            adapter = pydantic_adapter(hint, pydantic_config)
+            validate = adapter.validator.validate_json
             self._decode = lambda data: validate(bytes(data))
-            self._encode = partial(_encode_model, hint)
+            self._encode = partial(_encode_model, adapter.serializer)
         else:
             self._decode = msgspec.json.Decoder(hint, dec_hook=_decode_other).decode
-        self._trust_equality = all(map(_compares_all_fields, reachable(hint)))
         self._needs_tidying = needs_tidying(hint)
         self._has_defaults = has_defaults(hint)
 
@@ -175,5 +176,9 @@ def check_known(sent: bytes, kept: bytes) -> None:
 
 
 def dump_untyped(value: Any) -> bytes:
-    """The JSON form of a reply or an untyped payload."""
-    return _ANY.dump(value)
+    """The JSON form of a reply or an untyped payload, with its sets sorted."""
+    data = _ANY._encode_as_is(value)
+    if _ANY.decode(data) == value:
+        return data
+    check_encodable(value, _check_model)
+    return raw.encode(_ANY.decode(stored_form(value, data, _encode)))  # Compacts any Raw inside.

@@ -1,6 +1,6 @@
 """A state's name, types, reducer and limits, checked once when it is defined."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from inspect import iscoroutinefunction, isgeneratorfunction
 from typing import Any, Generic, Literal, TypeVar, get_args
 
@@ -13,7 +13,7 @@ from statekernel.core.context import Context
 from statekernel.core.document import Document
 from statekernel.core.misfit import Misfit
 from statekernel.core.names import check_name
-from statekernel.core.records import fields_of, reachable
+from statekernel.core.records import fields_of, is_root_model, reachable
 from statekernel.core.retention import Retention
 from statekernel.core.state_codec import StateCodec
 from statekernel.core.views import Log, Table
@@ -74,10 +74,13 @@ def define_state(
     each version to the step that makes its JSON from the version before. `writers` maps an event
     to the roles that may send it, besides the owner.
     """
-    migrations, writers, budgets = dict(migrations or {}), writers or {}, budgets or Budgets()
+    migrations, writers = migrations or {}, writers or {}
+    budgets, retention = budgets or Budgets(), retention or Retention()
     try:
         check_name(name, "state")
         _check_settings(version, migrations, lifetime, reduce)
+        if not isinstance(budgets, Budgets) or not isinstance(retention, Retention):
+            raise TypeError("budgets takes a Budgets(...) and retention a Retention(...)")
         _check_events(events, writers)
         state_codec = _state_codec(schema)
         document = _initial(state_codec, initial, budgets)
@@ -89,9 +92,9 @@ def define_state(
         version=version,
         lifetime=lifetime,
         reduce=reduce,
-        migrations=migrations,
+        migrations=dict(migrations),
         budgets=budgets,
-        retention=retention or Retention(),
+        retention=retention,
         writers={event: frozenset(roles) for event, roles in writers.items()},
         state_codec=state_codec,
         event_codecs=event_codecs,
@@ -100,12 +103,14 @@ def define_state(
     )
 
 
-def _check_settings(version: int, migrations: dict[int, Any], lifetime: str, reduce: Any) -> None:
+def _check_settings(version: int, migrations: Any, lifetime: str, reduce: Any) -> None:
     if type(version) is not int or not 1 <= version < 2**31:
         raise ValueError("version is a whole number, 1 or more")
-    for target, step in migrations.items():
-        if target not in range(2, version + 1) or not callable(step):
-            raise ValueError(f"migrations maps versions from 2 up to {version} to functions")
+    if not isinstance(migrations, Mapping) or not all(
+        type(target) is int and 2 <= target <= version and callable(step)
+        for target, step in migrations.items()
+    ):
+        raise ValueError(f"migrations maps versions from 2 up to version={version} to functions")
     if lifetime not in get_args(Lifetime):
         raise ValueError(f"lifetime is one of {', '.join(get_args(Lifetime))}")
     if not callable(reduce) or iscoroutinefunction(reduce) or isgeneratorfunction(reduce):
@@ -119,17 +124,19 @@ def _check_events(events: Mapping[str, Any], writers: Mapping[str, Collection[st
         check_name(event, "event")
         _check_record(kind, f"event {event}")
         _check_contents(kind, f"event {event}")
+        _check_defaults(kind)
     if len(set(events.values())) < len(events):
         raise ValueError("each event needs a type of its own")
+    if not isinstance(writers, Mapping):
+        raise ValueError("writers maps events to sets of roles")
     for event, roles in writers.items():
-        if event not in events or isinstance(roles, str):
+        if event not in events or isinstance(roles, str) or not isinstance(roles, Collection):
             raise ValueError(f"writers maps events to sets of roles, which {event!r} does not")
 
 
 def _check_record(kind: Any, what: str) -> None:
     is_array = getattr(getattr(kind, "__struct_config__", None), "array_like", False)
-    is_root = getattr(kind, "__pydantic_root_model__", False)
-    if not isinstance(kind, type) or fields_of(kind) is None or is_array or is_root:
+    if not isinstance(kind, type) or fields_of(kind) is None or is_array or is_root_model(kind):
         raise TypeError(
             f"{what} must be a msgspec Struct, a dataclass or a pydantic model that is an object "
             "in JSON"
@@ -144,8 +151,18 @@ def _check_contents(hint: Any, what: str) -> None:
         raise TypeError(f"in {what}: msgspec.Raw is never validated; use Any")
 
 
+def _check_defaults(hint: Any) -> None:
+    """msgspec hands one default object to every instance, so an edit to it would outlive a call."""
+    for cls in reachable(hint):
+        for field in msgspec.structs.fields(cls) if issubclass(cls, msgspec.Struct) else ():
+            if not isinstance(field.default, Hashable):
+                where = f"{cls.__name__}.{field.name}"
+                raise TypeError(f"{where} has a changeable default; use default_factory=")
+
+
 def _state_codec(schema: type[S]) -> StateCodec[S]:
     _check_record(schema, "schema")
+    _check_defaults(schema)
     codec = StateCodec(schema)
     entries = {field.name: field.entry_hint for field in codec.large}
     for field in fields_of(schema) or ():

@@ -66,7 +66,7 @@ def check_same(left: Any, back: Any, hint: Any, check_model: CheckModel) -> None
     if left is back:
         return
     options = list(alternatives(hint))
-    if any(option in (Any, object) or isinstance(option, TypeVar) for option in options):
+    if any(option in (Any, object) for option in options):
         check_encodable(left, check_model)
         return
     for key, left_child, back_child, child_hint in _pairs(left, back, options):
@@ -109,6 +109,8 @@ def _pairs(left: Any, back: Any, options: list[Any]) -> Iterator[tuple[Any, Any,
 def _contents(options: list[Any], kind: type) -> tuple[dict[str, Any], list[Any]]:
     """The named and the positional hints for the contents of whichever option `kind` came from."""
     for option in options:
+        if isinstance(option, TypeVar):
+            return {}, [option]  # Whatever it stands for, its contents must come back equal.
         cls = get_origin(option) or option
         hints = member_hints(cls)
         # A TypedDict's values are plain dicts, and it refuses subclass checks.

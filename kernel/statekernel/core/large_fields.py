@@ -15,7 +15,7 @@ from statekernel.core.diff import diff, diff_items
 from statekernel.core.entries import Lines, Rows, collapse
 from statekernel.core.misfit import Misfit
 from statekernel.core.patch import Op
-from statekernel.core.records import Field, alternatives
+from statekernel.core.records import Field, alternatives, pydantic_config
 from statekernel.core.views import Log, Table
 from statekernel.errors import MigrationMissing
 
@@ -32,11 +32,11 @@ class LargeField(ABC):
     stored_as: type[Rows | Lines]
     shown_as: Any
 
-    def __init__(self, field: Field, entry_hint: Any) -> None:
+    def __init__(self, field: Field, entry_hint: Any, owner: type) -> None:
         self.name, self.attribute = field.name, field.attribute
         self.entry_hint = entry_hint
         self._pointer = raw.child_pointer("", field.name)
-        self._codec: Codec[Any] = Codec(entry_hint)
+        self._codec: Codec[Any] = Codec(entry_hint, pydantic_config(owner))
 
     def view(self, stored: Any) -> Any:
         return self.shown_as._over(stored, self._decode)
@@ -184,9 +184,9 @@ class LogField(LargeField):
         diff_items(old, new, self._pointer, ops, view._stop)
 
 
-def large_field(field: Field) -> LargeField | None:
+def large_field(field: Field, owner: type) -> LargeField | None:
     hint, *others = alternatives(field.hint)
     for kind in (TableField, LogField):
         if not others and (get_origin(hint) or hint) is kind.shown_as:
-            return kind(field, (get_args(hint) or [Any])[0])
+            return kind(field, (get_args(hint) or [Any])[0], owner)
     return None

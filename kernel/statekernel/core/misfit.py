@@ -36,7 +36,7 @@ def explain(error: Exception) -> Misfit:
     if isinstance(error, Misfit):
         return error
     if isinstance(error, msgspec.DecodeError):
-        reason, _, path = str(error).rpartition(" - at `$")
+        reason, _, path = str(error).replace("`key` in `$", "`$").rpartition(" - at `$")
         reason, path = (reason, path.rstrip("`")) if reason else (str(error), "")
         if isinstance(error.__cause__, Exception):
             inner = explain(error.__cause__)

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw
 
 from statekernel.core import raw
-from statekernel.core.records import children, fields_of, reachable
+from statekernel.core.records import alternatives, children, fields_of, is_root_model, reachable
 
 
 def _omits_defaults(cls: type) -> bool:
@@ -39,6 +39,8 @@ def stored_form(value: Any, data: bytes, encode: Callable[[Any], bytes]) -> Raw:
     parts: Any = raw.split(data)
     if parts is None:
         return Raw(data)
+    while is_root_model(type(value)):
+        value = value.root
     fill = _omits_defaults(type(value))
     for key, child, field in children(value, parts):
         missing = key not in parts if isinstance(parts, dict) else key >= len(parts)
@@ -63,12 +65,19 @@ def drop_defaults(value: Any, parts: Any, sent: Any) -> None:
         if isinstance(parts, dict) and key not in parts:
             continue
         was_sent = key in sent if isinstance(sent, dict) else key < len(sent)
-        default = field.default if field and isinstance(parts, dict) else None
-        if default and (not was_sent or _is_default(child, default())):
+        optional = field and field.default and isinstance(parts, dict)
+        if optional and (not was_sent or _is_default(child, field, type(value))):
             del parts[key]
         elif was_sent and (field is None or field.name in _fields_where(type(value), has_defaults)):
             drop_defaults(child, parts[key], sent[key])
 
 
-def _is_default(value: Any, default: Any) -> bool:
-    return bool(value == default) and isinstance(value, bool) == isinstance(default, bool)
+def _tells_numbers_apart(hint: Any) -> bool:
+    return any(option in (Any, object, int, bool) for option in alternatives(hint))
+
+
+def _is_default(value: Any, field: Any, owner: type) -> bool:
+    default = field.default()
+    return bool(value == default) and (
+        type(value) is type(default) or field.name not in _fields_where(owner, _tells_numbers_apart)
+    )

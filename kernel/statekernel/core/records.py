@@ -3,7 +3,7 @@
 import sys
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import cache
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -22,6 +22,27 @@ def is_pydantic(cls: Any) -> bool:
     return isinstance(cls, type) and hasattr(cls, "__pydantic_validator__")
 
 
+def pydantic_config(cls: Any) -> Any:
+    """The settings of a pydantic model or dataclass; None for any other class."""
+    if not is_pydantic(cls):
+        return None
+    return getattr(cls, "model_config", None) or getattr(cls, "__pydantic_config__", {})
+
+
+def pydantic_adapter(hint: Any, config: Any) -> Any:
+    """pydantic's handling of `hint` as the field of a model with these settings."""
+    from pydantic import PydanticUserError, TypeAdapter
+
+    try:
+        return TypeAdapter(hint, config=config)
+    except PydanticUserError:  # A record brings its own settings, and is refused any others.
+        return TypeAdapter(hint)
+
+
+def is_root_model(cls: Any) -> bool:
+    return bool(getattr(cls, "__pydantic_root_model__", False))
+
+
 def _fields_of(cls: type) -> tuple[Field, ...] | None:
     if issubclass(cls, msgspec.Struct):
         return tuple(
@@ -29,6 +50,8 @@ def _fields_of(cls: type) -> tuple[Field, ...] | None:
             for f in msgspec.structs.fields(cls)
         )
     if is_pydantic(cls):
+        if hasattr(cls, "model_rebuild"):
+            cls.model_rebuild()  # Until then, a forward reference is only a name.
         return tuple(
             Field(name, f.serialization_alias or name, f.annotation, _pydantic_default(f))
             for name, f in vars(cls)["__pydantic_fields__"].items()
@@ -110,10 +133,10 @@ def children(value: Any, parts: Any) -> Iterator[tuple[Any, Any, Field | None]]:
         first = int(value.__struct_config__.tag is not None)
         for index, field in enumerate(fields, first):
             yield index, getattr(value, field.attribute), field
-    elif isinstance(value, dict) and isinstance(parts, dict):
+    elif isinstance(value, Mapping) and isinstance(parts, dict):
         for key, child in zip(list(parts), value.values(), strict=False):
             yield key, child, None
-    elif isinstance(value, list | tuple | set | frozenset) and isinstance(parts, list):
+    elif isinstance(value, Sequence | Set) and isinstance(parts, list):
         for index, child in zip(range(len(parts)), value, strict=False):
             yield index, child, None
 

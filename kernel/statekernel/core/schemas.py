@@ -1,10 +1,11 @@
 """JSON Schemas for states and events, whichever library their types come from."""
 
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import msgspec
 
-from statekernel.core.records import is_pydantic
+from statekernel.core.large_fields import large_field
+from statekernel.core.records import fields_of, is_pydantic
 from statekernel.core.views import Log, Table
 
 
@@ -14,6 +15,8 @@ def json_schema(hint: Any) -> dict[str, Any]:
     schema = _schema(hint, definitions)
     if set(schema) == {"$ref"}:
         name = schema["$ref"].rpartition("/")[2]
+        if not is_pydantic(hint):
+            _describe_entries(hint, definitions[name], definitions)
         recursive = msgspec.json.encode(schema["$ref"]) in msgspec.json.encode(definitions)
         schema = definitions[name] if recursive else definitions.pop(name)
     return {**schema, "$defs": definitions} if definitions else schema
@@ -32,9 +35,14 @@ def _schema(hint: Any, definitions: dict[str, Any]) -> dict[str, Any]:
 
 
 def _custom(hint: Any, definitions: dict[str, Any]) -> dict[str, Any]:
-    kind, entry = get_origin(hint) or hint, (get_args(hint) or [Any])[0]
-    if kind is Table:
-        return {"type": "object", "additionalProperties": _schema(entry, definitions)}
-    if kind is Log:
-        return {"type": "array", "items": _schema(entry, definitions)}
-    return _schema(hint, definitions) if is_pydantic(hint) else {"title": kind.__name__}
+    if hint in (Table, Log):
+        return {"type": "object" if hint is Table else "array"}
+    return _schema(hint, definitions) if is_pydantic(hint) else {"title": hint.__name__}
+
+
+def _describe_entries(record: Any, schema: dict[str, Any], definitions: dict[str, Any]) -> None:
+    # msgspec's hook is told that a field is a Table or a Log, but not of what.
+    for field in fields_of(record) or ():
+        if large := large_field(field, record):
+            keyword = "additionalProperties" if large.shown_as is Table else "items"
+            schema["properties"][field.name][keyword] = _schema(large.entry_hint, definitions)

@@ -39,7 +39,7 @@ class StateCodec(Generic[S]):
     def __init__(self, schema: type[S]) -> None:
         self.schema = schema
         self._codec: Codec[S] = Codec(schema)
-        self.large = [large for f in fields_of(schema) or () if (large := large_field(f))]
+        self.large = [large for f in fields_of(schema) or () if (large := large_field(f, schema))]
 
     def decode(self, document: Document) -> S:
         """A copy of the state that shares nothing changeable with any other."""
@@ -118,6 +118,8 @@ class StateCodec(Generic[S]):
         for name, stored in large.items():
             if name not in fields:
                 raise Misfit("the field is left out of the JSON").under(name)
+            if raw.opener(fields[name]) in (raw.OBJECT, raw.ARRAY):
+                raise Misfit("a validator must keep the Table or Log that it is given").under(name)
             size += stored.size - len(fields[name])
             fields[name] = stored
         document = Document(fields, size)

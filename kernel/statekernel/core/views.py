@@ -1,6 +1,6 @@
 """`Table` and `Log`: a dict and a list whose stored entries are decoded only when touched."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar, get_args
 
@@ -8,12 +8,34 @@ from msgspec import Raw
 
 from statekernel.core.entries import Lines, Rows
 from statekernel.core.overlays import MappingOverlay, SequenceOverlay
+from statekernel.core.records import pydantic_adapter
 
 V = TypeVar("V")
 DecodeEntry = Callable[[Raw, str | int], Any]
 
 # While a state is encoded or decoded, its tables and logs stand in the JSON as indexes into this.
 BOUND: ContextVar[tuple[Any, ...]] = ContextVar("statekernel.views", default=())
+
+
+class _Keys(KeysView[str]):
+    _mapping: "Table[Any]"
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._mapping)
+
+
+class _Values(ValuesView[V]):
+    _mapping: "Table[V]"
+
+    def __reversed__(self) -> Iterator[V]:
+        return (self._mapping[key] for key in reversed(self._mapping))
+
+
+class _Items(ItemsView[str, V]):
+    _mapping: "Table[V]"
+
+    def __reversed__(self) -> Iterator[tuple[str, V]]:
+        return ((key, self._mapping[key]) for key in reversed(self._mapping))
 
 
 class Table(MappingOverlay[V]):
@@ -46,6 +68,15 @@ class Table(MappingOverlay[V]):
             yield key
             if len(self) != length:
                 raise RuntimeError("Table changed size during iteration")
+
+    def keys(self) -> _Keys:
+        return _Keys(self)
+
+    def values(self) -> _Values[V]:
+        return _Values(self)
+
+    def items(self) -> _Items[V]:
+        return _Items(self)
 
     def popitem(self) -> tuple[str, V]:
         for key in reversed(self):
@@ -143,12 +174,18 @@ def bound_index(view: object) -> int | None:
 
 
 def _pydantic_schema(view: type, plain: Any, arguments: tuple[Any, ...], handler: Any) -> Any:
-    from pydantic_core import core_schema
+    from pydantic_core import core_schema, to_json
 
-    def validate(value: Any, validate_plain: Callable[[Any], Any]) -> Any:
+    def validate(value: Any, validate_plain: Callable[[Any], Any], info: Any) -> Any:
         if type(value) is int and BOUND.get():
             return BOUND.get()[value]
-        return value if isinstance(value, view) else view(validate_plain(value))
+        if isinstance(value, view):
+            return value
+        if info.mode == "json":
+            # `validate_plain` would apply the rules for Python objects, which strict types fail.
+            adapter = pydantic_adapter(plain[arguments], info.config)
+            return view(adapter.validate_json(to_json(value)))
+        return view(validate_plain(value))
 
     def serialize(value: Any, serialize_plain: Callable[[Any], Any]) -> Any:
         index = bound_index(value)
@@ -156,4 +193,6 @@ def _pydantic_schema(view: type, plain: Any, arguments: tuple[Any, ...], handler
 
     inner = handler.generate_schema(plain[arguments])
     serialization = core_schema.wrap_serializer_function_ser_schema(serialize, schema=inner)
-    return core_schema.no_info_wrap_validator_function(validate, inner, serialization=serialization)
+    return core_schema.with_info_wrap_validator_function(
+        validate, inner, serialization=serialization
+    )
