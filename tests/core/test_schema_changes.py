@@ -92,3 +92,31 @@ def test_a_key_replays_however_the_same_input_is_spelt(memory_store, event, opti
     for extra in ({"flag": True}, {"flag": 1.0}, {"data": {"a": 1.0, "b": 2}}, {"options": {}}):
         with pytest.raises(sk.IdempotencyConflict):
             store.dispatch(sk.Event("run", same | extra), key="k")
+
+
+def test_a_set_of_unlike_records_may_be_sent_in_any_order(memory_store):
+    first, second = (msgspec.defstruct(n, [(n, int)], tag=True, frozen=True) for n in "ab")
+    store = memory_store(define(Options(), record("msgspec", items=frozenset[first | second])))
+    items = [{"type": "b", "b": 1}, {"type": "a", "a": 1}]
+    store.dispatch(sk.Event("run", {"items": items}))
+    assert store.changes().changes[0].payload == {"items": items[::-1]}
+
+
+@pytest.mark.parametrize("error", [ValueError, msgspec.ValidationError, KeyError])
+def test_what_a_validator_says_is_not_repeated(memory_store, error):
+    class Checked(msgspec.Struct):
+        text: str
+
+        def __post_init__(self):
+            raise error(self.text)
+
+    store = memory_store(define(Options(), record("msgspec", part=Checked)))
+    with pytest.raises(sk.InvalidEvent, match=error.__name__) as refusal:
+        store.dispatch(sk.Event("run", {"part": {"text": "hunter2"}}))
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_raw_payload_is_stored_compact(memory_store):
+    store = memory_store(define(Options(), Options))
+    store.dispatch(sk.Event("run", msgspec.Raw(b' {"tags": ["b",\n "a"]}')))
+    assert store.changes().changes[0].payload == {"tags": ["a", "b"], "level": 1.0}

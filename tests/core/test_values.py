@@ -127,6 +127,7 @@ REFUSED = [
     (Any, object(), ""),
     (str, SECRET + "\ud800", ""),
     (int, SECRET, ""),
+    (Decimal, Decimal("sNaN"), ""),
     (Colour, SECRET, ""),
     (Literal["a"], SECRET, ""),
     (dict[Colour, int], {"blue": 1}, ""),

@@ -106,8 +106,12 @@ class Codec(Generic[T]):
         except Misfit:
             check_encodable(value, _check_nothing if is_pydantic(self.hint) else _check_model)
             raise
-        if not (self._trust_equality and back == value):
-            check_same(value, back, self.hint, _check_model)
+        try:
+            if self._trust_equality and back == value:
+                return back
+        except Exception:
+            pass  # The walk meets the same comparison, and knows its path.
+        check_same(value, back, self.hint, _check_model)
         return back
 
     def accept(self, sent: bytes) -> tuple[T, bytes]:

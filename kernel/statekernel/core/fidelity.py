@@ -99,11 +99,18 @@ def _pairs(left: Any, back: Any, options: list[Any]) -> Iterator[tuple[Any, Any,
         arguments = [*hints.values()] or [hint for hint in arguments if hint is not ...]
         for index, child in enumerate(left):
             yield index, child, back[index], arguments[index % len(arguments)]
-    elif fields is not None or left != back:
+    elif fields is not None or _differ(left, back):
         if isinstance(left, float) and not math.isfinite(left):
             raise Misfit("JSON cannot hold NaN or infinity")
         change = "changed" if type(left) is kind else f"as {kind.__name__}"
         raise Misfit(f"a value of type {type(left).__name__} would come back {change}")
+
+
+def _differ(left: Any, back: Any) -> bool:
+    try:
+        return bool(left != back)
+    except Exception:
+        raise Misfit(f"a value of type {type(left).__name__} cannot be compared") from None
 
 
 def _contents(options: list[Any], kind: type) -> tuple[dict[str, Any], list[Any]]:
@@ -130,7 +137,7 @@ def check_contained(given: Any, kept: Any, *, same_values: bool) -> None:
         pairs = ((key, child, kept[key]) for key, child in given.items())
     elif isinstance(given, list) and isinstance(kept, list):
         # A set may be sent with an item twice; that loses nothing.
-        if len(given) > len(kept) and (same_values or _distinct(given) > len(kept)):
+        if len(given) > len(kept) and (same_values or len(_distinct(given)) > len(kept)):
             raise Misfit("more items than the type holds")
         pairs = zip(range(len(given)), given, kept, strict=False)
     elif same_values and (given != kept or isinstance(given, bool) != isinstance(kept, bool)):
@@ -139,8 +146,10 @@ def check_contained(given: Any, kept: Any, *, same_values: bool) -> None:
         try:
             check_contained(child, kept_child, same_values=same_values)
         except Misfit as misfit:
+            if not same_values and type(given) is list and _distinct(given) == _distinct(kept):
+                return  # A set, which is stored in another order.
             raise misfit.under(key) from None
 
 
-def _distinct(items: list[Any]) -> int:
-    return len({msgspec.json.encode(item, order="sorted") for item in items})
+def _distinct(items: list[Any]) -> set[bytes]:
+    return {msgspec.json.encode(item, order="sorted") for item in items}

@@ -31,11 +31,19 @@ def step(key: Any) -> str:
     return f"[{key}]" if isinstance(key, int) else "[...]"
 
 
+def _raised_by_author(error: Exception) -> bool:
+    """msgspec passes on a ValidationError from `__post_init__` as it is, whatever it quotes."""
+    frame = error.__traceback__
+    while frame and frame.tb_next:
+        frame = frame.tb_next
+    return bool(frame and frame.tb_frame.f_globals.get("__package__") != __package__)
+
+
 def explain(error: Exception) -> Misfit:
     """Translate what msgspec, pydantic or an author's validator raised."""
     if isinstance(error, Misfit):
         return error
-    if isinstance(error, msgspec.DecodeError):
+    if isinstance(error, msgspec.DecodeError) and not _raised_by_author(error):
         reason, _, path = str(error).replace("`key` in `$", "`$").rpartition(" - at `$")
         reason, path = (reason, path.rstrip("`")) if reason else (str(error), "")
         if isinstance(error.__cause__, Exception):
