@@ -199,3 +199,22 @@ def test_closing_gives_back_every_descriptor():
         with opened() as store:
             kept += [store, store.dispatch(Add(str(n))), store.read()]
     assert len(os.listdir("/dev/fd")) <= before
+
+
+def test_an_interrupt_at_any_moment_leaves_no_lock():
+    run("""
+    import random, signal
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    store, other, delays = opened(), opened("b"), random.Random(0)
+    for each in (store, other):
+        each.dispatch(Add("loads every module"))
+    for _ in range(400):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, delays.uniform(0.0001, 0.002))
+            for _ in range(2000):
+                store.dispatch(Add("x"), timeout=20)
+        except KeyboardInterrupt:
+            pass
+        other.dispatch(Add("y"), timeout=20)
+    assert len(items(store)) == store.read().revision
+    """)

@@ -10,15 +10,26 @@ class FairLock:
     def __init__(self) -> None:
         self._gate = threading.Lock()
         self._lock = threading.Lock()
+        # Not a Python method, whose first step could be a KeyboardInterrupt.
+        self.release = self._lock.release
 
     def acquire(self, timeout: float) -> bool:
+        """A KeyboardInterrupt, wherever it strikes, leaves nothing held."""
         ends = time.monotonic() + timeout
-        if not self._gate.acquire(True, timeout):
-            return False
+        gate: list[bool] = []
+        lock: list[bool] = []
         try:
-            return self._lock.acquire(True, max(0.0, ends - time.monotonic()))
-        finally:
-            self._gate.release()
-
-    def release(self) -> None:
-        self._lock.release()
+            try:
+                # `extend` records the result within the call; an assignment could be interrupted.
+                gate.extend(map(self._gate.acquire, (True,), (timeout,)))
+                if gate[0]:
+                    left = max(0.0, ends - time.monotonic())
+                    lock.extend(map(self._lock.acquire, (True,), (left,)))
+            finally:
+                if True in gate:
+                    self._gate.release()
+        except BaseException:
+            if True in lock:
+                self._lock.release()
+            raise
+        return True in lock

@@ -44,57 +44,41 @@ class SqliteDriver(Driver):
 
     def _create(self) -> None:
         make_private_folder(os.path.dirname(self.location))
-        if not self._turnstile.acquire(database.BUSY_MILLISECONDS / 1000):
+        ticket = object()
+        if not self._turnstile.acquire(ticket, database.BUSY_MILLISECONDS / 1000):
             if database.identity(self.location) is not None:
                 return
             raise Unavailable(f"another process is taking too long to create {self.location}")
         try:
             database.create(self.location)
         finally:
-            self._turnstile.release()
+            self._turnstile.release(ticket)
 
     def reader(self) -> Reader:
         try:
-            connection = self._pool.take()
+            reader = SqliteReader(self._pool)
+            reader.begin_reading()
         except FAILURES as error:
             raise translate(error, self.location) from None
-        try:
-            connection.cursor.execute("BEGIN")
-            return SqliteReader(self._pool, connection)
-        except BaseException:
-            connection.retire()
-            self._pool.give(connection)
-            raise
+        return reader
 
     def turn(self, addresses: Collection[Address], timeout: float) -> Turn | None:
-        ends = time.monotonic() + timeout
+        ends, ticket, turn = time.monotonic() + timeout, object(), None
         try:
-            if not self._turnstile.acquire(timeout):
+            if not self._turnstile.acquire(ticket, timeout):
                 return None
-            return self._begin(ends)
-        except apsw.BusyError:
-            return None
-        except FAILURES as error:
-            raise translate(error, self.location) from None
-
-    def _begin(self, ends: float) -> Turn:
-        try:
-            connection = self._pool.take()
-        except BaseException:
-            self._turnstile.release()
+            turn = SqliteTurn(self._pool, self._turnstile, ticket)
+            turn.begin(ends - time.monotonic())
+            return turn
+        except BaseException as error:
+            if turn is not None:
+                turn.close()
+            self._turnstile.release(ticket)
+            if isinstance(error, apsw.BusyError):
+                return None
+            if isinstance(error, FAILURES):
+                raise translate(error, self.location) from None
             raise
-        turn = SqliteTurn(self._pool, connection, self._turnstile.release)
-        try:
-            # The turn is ours, but another program may hold SQLite's own lock.
-            milliseconds = min(int((ends - time.monotonic()) * 1000), 2**31 - 1)
-            connection.sqlite.set_busy_timeout(milliseconds)
-            connection.cursor.execute("BEGIN IMMEDIATE")
-        except BaseException:
-            connection.sqlite.set_busy_timeout(database.BUSY_MILLISECONDS)
-            turn.close()
-            raise
-        connection.sqlite.set_busy_timeout(database.BUSY_MILLISECONDS)
-        return turn
 
     def wait(self, mark: object, timeout: float) -> object:
         ends = time.monotonic() + timeout

@@ -35,7 +35,7 @@ class _Process:
     """What all of a process's pools share."""
 
     def __init__(self, *, tainted: bool) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # The collector may close a reader while this is held.
         self.settled = threading.Condition(self.lock)
         self.in_use = 0
         self.forks_waiting = 0

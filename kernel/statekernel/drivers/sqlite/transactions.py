@@ -1,9 +1,10 @@
 """The driver's reader and turn: each is one SQLite transaction on one connection."""
 
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from hashlib import sha256
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import apsw
@@ -13,9 +14,10 @@ from statekernel.core.names import Address
 from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord, SnapshotRecord
 from statekernel.drivers.base import HeadMoved, Reader, Turn, within
 from statekernel.drivers.sqlite import generated as sql
-from statekernel.drivers.sqlite.database import identity
+from statekernel.drivers.sqlite.database import BUSY_MILLISECONDS, identity
 from statekernel.drivers.sqlite.failures import FAILURES, translate, translate_commit
-from statekernel.drivers.sqlite.pool import Connection, Pool
+from statekernel.drivers.sqlite.pool import Pool
+from statekernel.drivers.sqlite.turnstile import Turnstile
 from statekernel.errors import OutcomeUnknown
 
 R = TypeVar("R")
@@ -32,10 +34,23 @@ def _record(row: Any, kind: type[R]) -> R:
 
 
 class SqliteReader(Reader):
-    def __init__(self, pool: Pool, connection: Connection) -> None:
+    _open = False
+
+    def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._connection = connection
-        self._execute = connection.cursor.execute
+        self._connection = pool.take()
+        self._open = True
+        self._execute = self._connection.cursor.execute
+
+    def _when_collected(self) -> None:
+        """A KeyboardInterrupt can strike as `with` is entered or left, and so skip `close`."""
+        self._finish()
+
+    # Python code in a finalizer swallows interrupts, so `close` swaps in a builtin no-op.
+    __del__ = property(attrgetter("_when_collected"))
+
+    def begin_reading(self) -> None:
+        self._execute("BEGIN")
 
     def _first(self, statement: str, parameters: tuple[Any, ...], kind: type[R]) -> R | None:
         try:
@@ -82,6 +97,13 @@ class SqliteReader(Reader):
             raise translate(error, self._pool.path) from None
 
     def close(self) -> None:
+        self._finish()
+        self._when_collected = tuple  # type: ignore[assignment,method-assign]
+
+    def _finish(self) -> None:
+        if not self._open:
+            return
+        self._open = False
         try:
             if self._connection.sqlite.in_transaction:
                 self._execute("ROLLBACK")
@@ -92,9 +114,20 @@ class SqliteReader(Reader):
 
 
 class SqliteTurn(SqliteReader, Turn):
-    def __init__(self, pool: Pool, connection: Connection, release: Callable[[], None]) -> None:
-        super().__init__(pool, connection)
-        self._release = release
+    _held: tuple[Turnstile, object] | None = None
+
+    def __init__(self, pool: Pool, turnstile: Turnstile, ticket: object) -> None:
+        self._held = turnstile, ticket
+        super().__init__(pool)
+
+    def begin(self, timeout: float) -> None:
+        """The turn is ours, but another program may hold SQLite's own lock."""
+        sqlite = self._connection.sqlite
+        try:
+            sqlite.set_busy_timeout(min(int(timeout * 1000), 2**31 - 1))
+            self._execute("BEGIN IMMEDIATE")
+        finally:
+            sqlite.set_busy_timeout(BUSY_MILLISECONDS)
 
     def append(self, appends: Sequence[Append]) -> None:
         add = self._connection.cursor.executemany
@@ -140,8 +173,9 @@ class SqliteTurn(SqliteReader, Turn):
         if not in_place:
             raise OutcomeUnknown(f"{path} or its log was deleted or replaced during the commit")
 
-    def close(self) -> None:
+    def _finish(self) -> None:
         try:
-            super().close()
+            super()._finish()
         finally:
-            self._release()
+            if self._held is not None:
+                self._held[0].release(self._held[1])

@@ -61,8 +61,10 @@ class Turnstile:
         self._handover = threading.Condition()
         self._queued = False  # A helper thread is waiting on the files.
         self._wanted = False  # A caller is waiting on the helper.
+        self._ticket: object = None
 
-    def acquire(self, timeout: float) -> bool:
+    def acquire(self, ticket: object, timeout: float) -> bool:
+        """Take the turn in the name of `ticket`, an object that is used once."""
         ends = time.monotonic() + timeout
         if not self._threads.acquire(timeout):
             return False
@@ -70,7 +72,9 @@ class Turnstile:
         try:
             acquired = self._acquire_files(ends)
         finally:
-            if not acquired:
+            if acquired:
+                self._ticket = ticket
+            else:
                 self._give_up()
         return acquired
 
@@ -84,10 +88,14 @@ class Turnstile:
         finally:
             self._threads.release()
 
-    def release(self) -> None:
-        if self._files is not None:
-            flock(self._files[1].fd, LOCK_UN)
-        self._threads.release()
+    def release(self, ticket: object) -> None:
+        """End the turn if `ticket` holds it, so that an interrupted caller can ask again."""
+        if self._ticket is ticket and self._files is not None:
+            self._ticket = None
+            try:
+                flock(self._files[1].fd, LOCK_UN)
+            finally:
+                self._threads.release()
 
     def close(self) -> None:
         """Let go of the files, unless a turn is under way."""
