@@ -106,6 +106,6 @@ def _answer(response: httpx.Response, body: bytes) -> Answer:
 
 def _failure(error: httpx.RequestError) -> Failure:
     if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-        return Failure(f"cannot be reached ({error or 'timed out'})", sent=False)
+        return Failure(f"cannot be reached ({str(error) or 'timed out'})", sent=False)
     silent = isinstance(error, httpx.TimeoutException)
     return Failure("did not answer in time" if silent else "dropped the connection", sent=True)

@@ -7,7 +7,7 @@ import os
 import secrets
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fcntl import LOCK_EX, LOCK_NB, flock
 
@@ -21,19 +21,26 @@ _PROBE_SECONDS = 0.25  # Clients hold the lock for an instant, to learn whether 
 
 
 @contextmanager
-def claim(root: str) -> Iterator[None]:
+def claim(root: str) -> Iterator[Callable[[], list[str]]]:
+    """Gives a function that says what has gone wrong with the hold since."""
     make_private_folder(root)
     lock = os.open(os.path.join(root, discovery.LOCK), os.O_CREAT | os.O_RDWR, 0o600)
+
+    def faults() -> list[str]:
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(lock), os.stat(os.path.join(root, discovery.LOCK))):
+                return []
+        return [f"{root} was deleted or replaced, so this worker no longer holds it; restart it"]
+
     try:
         _acquire(lock, root)
         _withdraw(root)
         try:
-            yield
+            yield faults
         finally:
             # If the root was replaced meanwhile, the announcement there is another worker's.
-            with suppress(FileNotFoundError):
-                if os.path.samestat(os.fstat(lock), os.stat(os.path.join(root, discovery.LOCK))):
-                    _withdraw(root)
+            if not faults():
+                _withdraw(root)
     finally:
         os.close(lock)
 

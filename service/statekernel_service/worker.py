@@ -1,5 +1,6 @@
 """The worker's life: claim the root, open the store, listen, announce, and stop cleanly."""
 
+import asyncio
 import os
 import resource
 import shlex
@@ -23,6 +24,7 @@ from statekernel_service.api.guard import Access
 from statekernel_service.catalog import Catalog, shared_root, store_target
 
 DEFAULT_PORT = 7457
+_PARTING_SECONDS, _STOP_SECONDS = 1, 5
 
 
 class Options(msgspec.Struct, kw_only=True):
@@ -41,7 +43,7 @@ def serve(definitions: list[Definition[Any, Any]], options: Options) -> None:
     uds = options.uds and os.path.abspath(options.uds)
     _allow_many_connections()
     with ExitStack() as stack:
-        stack.enter_context(claim.claim(root))
+        root_faults = stack.enter_context(claim.claim(root))
         catalog = stack.enter_context(closing(Catalog(definitions, store_target(options.store))))
         sockets = []
         if options.port is not None or not uds:
@@ -60,7 +62,7 @@ def serve(definitions: list[Definition[Any, Any]], options: Options) -> None:
             claim.announce(root, discovery.Announcement(url, os.getpid(), runtime_id(), uds))
             print(_banner(url, root, catalog), flush=True)
 
-        _Server(create_app(catalog, access), catalog, ready).run(sockets)
+        _Server(create_app(catalog, access, root_faults), catalog, ready).run(sockets)
 
 
 class _Server(uvicorn.Server):
@@ -76,7 +78,7 @@ class _Server(uvicorn.Server):
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=1,
+            timeout_graceful_shutdown=_STOP_SECONDS,
         )
         super().__init__(config)
         self._catalog, self._ready = catalog, ready
@@ -87,8 +89,14 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._catalog.end_streams()
+        asyncio.get_running_loop().call_later(_PARTING_SECONDS, self._hang_up)
         await super().shutdown(sockets)
         await self._catalog.finish_writes()
+
+    def _hang_up(self) -> None:
+        """A request ends quietly once its caller is gone; cancelled, it would log a traceback."""
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # uvicorn's own handler raises the signal again at the end, before we could tidy up.

@@ -89,6 +89,7 @@ class RunningWorker:
             return process.wait(10)
         finally:
             process.kill()
+            process.wait()
 
     def kill(self) -> None:
         self.stop(signal.SIGKILL)

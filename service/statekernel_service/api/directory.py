@@ -112,6 +112,7 @@ async def runtime(request: Request) -> Response:
     """The worker's identity and health."""
     catalog = catalog_of(request)
     engines = list(catalog.engines.values())
+    faults = [fault for engine in engines for fault in await engine.call(engine.faults)]
     body = Runtime(
         runtime_id(),
         os.getpid(),
@@ -119,7 +120,7 @@ async def runtime(request: Request) -> Response:
         [definition.name for definition, _ in catalog.served],
         [Storage(engine.driver.location, engine.rule, engine.driver.durable) for engine in engines],
         sum(engine.feed.subscribers for engine in engines),
-        [fault for engine in engines for fault in await engine.call(engine.faults)],
+        list(dict.fromkeys([*request.app.state.root_faults(), *faults])),
     )
     return json_response(body)
 

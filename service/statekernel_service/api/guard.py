@@ -2,10 +2,18 @@
 
 from hmac import compare_digest
 
+from sse_starlette.sse import SendTimeoutError
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from statekernel import Forbidden, OutcomeUnknown, StateError, Unauthorized, Unavailable
+from statekernel import (
+    Forbidden,
+    InvalidInput,
+    OutcomeUnknown,
+    StateError,
+    Unauthorized,
+    Unavailable,
+)
 from statekernel.core.names import OWNER
 from statekernel.errors import origin_of
 from statekernel_service.api.responses import log, problem_response
@@ -64,9 +72,12 @@ class Guard:
             self._access.check_source(headers)
             if scope["path"] not in PUBLIC_PATHS:
                 scope["statekernel.actor"] = self._access.actor(headers)
+            if b"%2f" in scope["raw_path"].lower():
+                # Routing sees the decoded path, where the name would select another route.
+                raise InvalidInput("a state or an instance name cannot hold a slash")
             await self._app(scope, receive, watched_send)
             return
-        except ClientDisconnect:
+        except (ClientDisconnect, SendTimeoutError):
             return
         except StateError as refusal:
             error = refusal

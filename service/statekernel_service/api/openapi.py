@@ -88,6 +88,8 @@ def _complete(path: str, method: str, operation: dict[str, Any], problems: dict[
     if path.endswith("{instance}") and method == "get":
         parameters.append(_header("If-None-Match", "An ETag from an earlier read."))
         answers["304"] = {"description": "The revision is the one that `If-None-Match` names."}
+        etag = {"description": "The cursor, in quotes.", "schema": {"type": "string"}}
+        answers["200"]["headers"] = answers["304"]["headers"] = {"ETag": etag}
     if "{instance}" in path:
         parameters.append(_header("Statekernel-Version", "Refuse unless this version is served."))
     if parameters:

@@ -12,7 +12,7 @@ from statekernel.core.changes import MAX_LIMIT, PageQuery
 from statekernel.core.cursor import Position, parse_position
 from statekernel_client import wire
 from statekernel_service.api.openapi import documented
-from statekernel_service.api.requests import header, instance_of
+from statekernel_service.api.requests import header, instance_of, while_connected
 from statekernel_service.api.responses import json_response
 
 router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["read"])
@@ -43,7 +43,8 @@ async def read(request: Request, query: Annotated[ReadQuery, Query()]) -> Respon
     instance = instance_of(request)
     revision = await instance.engine.call(instance.read, _position(query.revision, "revision"))
     headers = {"etag": f'"{revision.cursor}"', "cache-control": "private, no-cache"}
-    if headers["etag"].encode() in (header(request, b"if-none-match") or b""):
+    held = header(request, b"if-none-match") or b""
+    if held == b"*" or headers["etag"].encode() in held:
         return Response(status_code=304, headers=headers)
     return json_response(wire.Snapshot.of(revision, query.pointer), headers)
 
@@ -59,7 +60,8 @@ async def changes(request: Request, query: Annotated[ChangesQuery, Query()]) -> 
         query.newest_first,
         _position(query.before, "before"),
     )
-    return json_response(await instance.changes_async(page, query.wait))
+    answer = instance.changes_async(page, query.wait)
+    return json_response(await (while_connected(request, answer) if query.wait else answer))
 
 
 @router.get("/info", **documented(Info))

@@ -1,10 +1,12 @@
 """From an HTTP request to an instance and a typed body, refusing the oversized and malformed."""
 
+import asyncio
 from codecs import BOM_UTF8
+from collections.abc import Awaitable
 from typing import Any, TypeVar
 
 import msgspec
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from statekernel import BudgetExceeded, Budgets, InvalidInput, VersionMismatch
 from statekernel.core.misfit import explain
@@ -40,6 +42,24 @@ def instance_of(request: Request) -> Instance:
     return instance
 
 
+async def while_connected(request: Request, wait: Awaitable[B]) -> B:
+    """Give up a long wait, and what it holds, as soon as its caller leaves."""
+
+    async def departure() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    answer, departed = asyncio.ensure_future(wait), asyncio.ensure_future(departure())
+    try:
+        await asyncio.wait((answer, departed), return_when=asyncio.FIRST_COMPLETED)
+        if not answer.done():
+            raise ClientDisconnect
+        return answer.result()
+    finally:
+        answer.cancel()
+        departed.cancel()
+
+
 async def read_body(
     request: Request, decoder: "msgspec.json.Decoder[B]", budgets: Budgets, budget: str, limit: int
 ) -> B:
@@ -58,11 +78,14 @@ async def read_body(
         _check_content_type(content_type or b"")
     body = b"".join(chunks).removeprefix(BOM_UTF8) or b"{}"
     try:
+        body.decode()  # msgspec does not look inside the parts that it passes on as they are.
         return decoder.decode(body)
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"the request body is not UTF-8, from byte {error.start}") from None
     except RecursionError:
         raise budgets.too_deep("the request body") from None
     except msgspec.DecodeError as error:
-        raise InvalidInput(f"the request body is not valid: {_explain(error, body)}") from None
+        raise InvalidInput(f"the request body is not valid: {_explain(error)}") from None
 
 
 def _check_content_type(content_type: bytes) -> None:
@@ -72,11 +95,9 @@ def _check_content_type(content_type: bytes) -> None:
         )
 
 
-def _explain(error: msgspec.DecodeError, body: bytes) -> Any:
+def _explain(error: msgspec.DecodeError) -> Any:
     if isinstance(error, msgspec.ValidationError):
         return explain(error)
-    if b"\0" in body[:4]:
-        return "it looks like UTF-16; send UTF-8"
     # msgspec reports a lone surrogate as truncation.
     return str(error).replace("Input data was truncated", "it is cut short or has a lone surrogate")
 

@@ -42,6 +42,4 @@ async def on_no_route(request: Request, error: HTTPException) -> Response:
         problem = wire.Problem.of(InvalidInput(f"this route takes {headers.get('Allow')}"))
         problem.status = 405
         return Response(raw.encode(problem), 405, headers, wire.PROBLEM)
-    if b"%2f" in request.scope["raw_path"].lower():
-        return problem_response(InvalidInput("a state or an instance name cannot hold a slash"))
     return problem_response(UnknownState("no such route; /openapi.json lists them"))

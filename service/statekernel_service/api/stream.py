@@ -1,5 +1,6 @@
 """Server-sent events: every commit once and in order, or a `resync` that announces the gap."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Annotated
 
@@ -48,7 +49,12 @@ async def stream(request: Request, query: Annotated[StreamQuery, Query()]) -> Re
     instance = instance_of(request)
     after = (header(request, b"last-event-id") or b"").decode("latin-1") or query.after
     at = None if after is None else parse_position(after, "the stream's cursor")
-    return EventSourceResponse(_follow(instance, at), sep="\n", send_timeout=_STALLED_SECONDS)
+    return EventSourceResponse(
+        _follow(instance, at),
+        sep="\n",
+        send_timeout=_STALLED_SECONDS,
+        shutdown_grace_period=_STALLED_SECONDS,  # A stopping worker ends its streams itself.
+    )
 
 
 async def _follow(instance: Instance, at: Position | None) -> AsyncIterator[bytes]:
@@ -60,8 +66,8 @@ async def _follow(instance: Instance, at: Position | None) -> AsyncIterator[byte
                 at = frames.end
                 if frames.data:
                     yield frames.data
-                if not frames.more:
-                    await changed.wait()
+                # Neither a read nor a send need wait, so a backlog would keep the loop to itself.
+                await (asyncio.sleep(0) if frames.more else changed.wait())
         except StateError as error:
             yield b"event: problem\ndata: %b\n\n" % raw.encode(wire.Problem.of(error))
 

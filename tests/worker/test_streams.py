@@ -1,0 +1,82 @@
+"""Streams deliver every commit once and in order, and no subscriber can hold up a writer."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import pytest
+
+from worker.calls import bare_request, events, put, subscribers, until, write_lock
+from worker.served import Put
+
+
+def test_with_no_cursor_a_snapshot_comes_first(http, path):
+    with events(http, path) as stream:
+        snapshot = http.get(path).json()
+        assert next(stream) == ("snapshot", snapshot["cursor"], snapshot)
+        cursor = put(http, path).json()["cursor"]
+        [change] = http.get(f"{path}/changes").json()["changes"]
+        assert next(stream) == ("change", cursor, change)
+
+
+def test_last_event_id_wins_over_after(http, path):
+    cursors = [put(http, path).json()["cursor"] for _ in range(3)]
+    with events(http, path, params={"after": 0}, headers={"last-event-id": cursors[1]}) as stream:
+        assert next(stream)[:2] == ("change", cursors[2])
+
+
+@pytest.mark.parametrize(
+    ("after", "reason"), [("1-" + "0" * 16, "cursor-invalid"), ("9", "revision-unknown")]
+)
+def test_a_foreign_cursor_gets_a_resync(http, path, after, reason):
+    cursor = put(http, path).json()["cursor"]
+    with events(http, path, params={"after": after}) as stream:
+        assert next(stream) == ("resync", cursor, {**http.get(path).json(), "reason": reason})
+        cursor = put(http, path).json()["cursor"]
+        assert next(stream)[:2] == ("change", cursor)
+
+
+def test_line_breaks_in_a_request_do_not_break_an_event(http, path):
+    state = {"items": {"a": {"b": [1, "x\ny"]}}, "total": 0}
+    body = json.dumps({"state": state}, indent=2)
+    http.post(f"{path}/reset", content=body, headers={"content-type": "application/json"})
+    with events(http, path) as stream:
+        assert next(stream)[2]["state"] == state
+
+
+def test_direct_commits_during_and_after_the_backlog_arrive_in_order(http, path, direct):
+    direct.dispatch_all([Put(str(n)) for n in range(450)])
+    with ThreadPoolExecutor() as threads, events(http, path, params={"after": 0}) as stream:
+        threads.submit(lambda: [direct.dispatch(Put("a")) for _ in range(50)])
+        assert [data["revision"] for *_, data in islice(stream, 500)] == list(range(1, 501))
+        cursor = direct.dispatch(Put("b")).cursor
+        assert next(stream)[1] == cursor
+
+
+def test_a_subscriber_that_stops_reading_holds_nobody_up_and_loses_nothing(http, path):
+    with events(http, path, params={"after": 0}) as stalled:
+        for number in range(1, 21):  # Far more than the sockets between us can hold.
+            assert put(http, path, "a", f"{number}" + "x" * 500_000).json()["revision"] == number
+        assert [data["revision"] for *_, data in islice(stalled, 20)] == list(range(1, 21))
+
+
+@pytest.mark.parametrize("route", ["stream", "changes?wait=60"])
+def test_subscribers_that_leave_at_once_free_their_slots(worker, http, path, route):
+    until(lambda: subscribers(http) == 0)
+    with bare_request(worker, f"GET {path}/{route}"):
+        until(lambda: subscribers(http) == 1)
+        for _ in range(200):
+            bare_request(worker, f"GET {path}/{route}").close()
+    until(lambda: subscribers(http) == 0, seconds=20)  # Sooner than a long poll ends by itself.
+    assert put(http, path).json()["revision"] == 1
+
+
+def test_the_worker_answers_while_a_write_waits_for_the_lock(worker, http, path):
+    with ThreadPoolExecutor() as threads:
+        with write_lock(worker.root):
+            waiting = threads.submit(put, http, path, timeout=60)
+            assert put(http, path, timeout=0.2).json()["code"] == "deadline-exceeded"
+            assert http.get("/healthz").status_code == 200
+            assert http.get(path).json()["revision"] == 0
+            assert not waiting.done()
+        assert waiting.result().json()["revision"] == 1
