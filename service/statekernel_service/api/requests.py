@@ -3,13 +3,12 @@
 import asyncio
 from codecs import BOM_UTF8
 from collections.abc import Awaitable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 
 from statekernel import BudgetExceeded, Budgets, InvalidInput, VersionMismatch
-from statekernel.core.misfit import explain
 from statekernel.engine.instance import Instance
 from statekernel_client import wire
 from statekernel_service.catalog import Catalog
@@ -95,11 +94,11 @@ def _check_content_type(content_type: bytes) -> None:
         )
 
 
-def _explain(error: msgspec.DecodeError) -> Any:
-    if isinstance(error, msgspec.ValidationError):
-        return explain(error)
+def _explain(error: msgspec.DecodeError) -> str:
+    """A request's types have no enum or validator, so msgspec's message quotes no value."""
+    reason = str(error)[:300]
     # msgspec reports a lone surrogate as truncation.
-    return str(error).replace("Input data was truncated", "it is cut short or has a lone surrogate")
+    return reason.replace("Input data was truncated", "it is cut short or has a lone surrogate")
 
 
 def _too_big(budgets: Budgets, budget: str, limit: int) -> BudgetExceeded:
