@@ -81,7 +81,7 @@ class Remote:
     def _writing(self, write: Write) -> Exchange[list[Outcome]]:
         route, body = _request(write)
         if write.key is None:
-            body.key = os.urandom(16).hex()[: self._budgets.key_length]
+            body.key = os.urandom(16).hex()
         key_bytes(body.key)
         body.expected_revision = None if write.expected is None else str(write.expected)
 

@@ -6,6 +6,7 @@ from statekernel.core.budgets import Budgets
 from statekernel.core.changes import Change, Page
 from statekernel.core.context import Context
 from statekernel.core.definition import Definition, define_state
+from statekernel.core.reports import Migrated, Pruned, Verified
 from statekernel.core.retention import Retention
 from statekernel.core.views import Log, Table
 from statekernel.errors import (
@@ -63,10 +64,12 @@ __all__ = [
     "InvalidState",
     "LifetimeMismatch",
     "Log",
+    "Migrated",
     "MigrationFailure",
     "MigrationMissing",
     "OutcomeUnknown",
     "Page",
+    "Pruned",
     "Receipt",
     "ReducerFailure",
     "Rejected",
@@ -82,6 +85,7 @@ __all__ = [
     "Unauthorized",
     "Unavailable",
     "UnknownState",
+    "Verified",
     "VersionMismatch",
     "define_state",
     "open",

@@ -12,6 +12,8 @@ from statekernel.backend import Info
 from statekernel.clock import Deadline
 from statekernel.core.changes import Change, Page, PageQuery
 from statekernel.core.definition import Definition
+from statekernel.core.reports import Migrated, Pruned, Verified
+from statekernel.core.retention import Retention
 from statekernel.core.writes import Write
 from statekernel.handle import At, Event, Handle
 from statekernel.results import Receipt, Snapshot
@@ -115,6 +117,21 @@ class AsyncStore(Generic[S, E]):
 
     async def info(self) -> Info:
         return await _off_loop(self._store.info)
+
+    async def migrate(self, *, dry_run: bool = False) -> Migrated:
+        return await _off_loop(self._store.migrate, dry_run=dry_run)
+
+    async def prune(self, retention: Retention | None = None, *, dry_run: bool = False) -> Pruned:
+        return await _off_loop(self._store.prune, retention, dry_run=dry_run)
+
+    async def verify(self) -> Verified:
+        return await _off_loop(self._store.verify)
+
+    async def fork(self, to: str, *, revision: At | None = None) -> "AsyncStore[S, E]":
+        return AsyncStore(await _off_loop(self._handle.fork, to, revision))
+
+    async def delete(self) -> bool:
+        return await _off_loop(self._store.delete)
 
     async def close(self) -> None:
         await self._handle.close_async()

@@ -1,6 +1,7 @@
 """What a `Store` talks to: one instance, in bytes. The engine is one, the client another."""
 
 import os
+from collections.abc import Generator
 from typing import Protocol
 
 import msgspec
@@ -9,6 +10,8 @@ from statekernel.core.changes import Page, PageQuery
 from statekernel.core.cursor import Position
 from statekernel.core.definition import Lifetime
 from statekernel.core.journal import Revision
+from statekernel.core.reports import Copied, Migrated, Progress, Pruned, Verified
+from statekernel.core.retention import Retention
 from statekernel.core.writes import Outcome, Write
 
 _runtime_ids: dict[int, str] = {}
@@ -43,6 +46,26 @@ class Info(msgspec.Struct, frozen=True, kw_only=True):
     degraded: list[str]
 
 
+class Upkeep(Protocol):
+    """The calls on one instance that may take long. `Store` documents them."""
+
+    def migrate(self, *, dry_run: bool) -> Migrated: ...
+
+    def prune(
+        self, retention: Retention | None, *, dry_run: bool, progress: Progress | None = None
+    ) -> Pruned: ...
+
+    def verify(self, progress: Progress | None = None) -> Verified: ...
+
+    def fork(self, to: str, at: Position | None) -> Copied: ...
+
+    def delete(self) -> bool: ...
+
+    def export(self) -> Generator[bytes, None, None]:
+        """The instance as JSON Lines, in chunks."""
+        ...
+
+
 class Backend(Protocol):
     def write(self, write: Write) -> list[Outcome]: ...
 
@@ -59,6 +82,8 @@ class Backend(Protocol):
     async def changes_async(self, query: PageQuery, wait: float = 0) -> Page: ...
 
     def info(self) -> Info: ...
+
+    def upkeep(self) -> Upkeep: ...
 
     async def leave_loop(self) -> None:
         """Finish with whatever belongs to the running event loop."""

@@ -103,7 +103,7 @@ def check_durability(definition: Definition[Any, Any], driver: Driver) -> None:
 
 
 def open_backend(
-    target: Target, address: Address, definition: Definition[Any, Any] | None, token: str | None
+    target: Target, definition: Definition[Any, Any] | None, token: str | None, address: Address
 ) -> Backend:
     if target.is_worker:
         remote: Backend = _load(_REMOTE)(target, address, definition, token)
@@ -118,7 +118,7 @@ def open_backend(
     return Instance(Engine(driver, target.rule), address, definition)
 
 
-def open_in_scope(address: Address, definition: Definition[Any, Any]) -> Backend:
+def open_in_scope(definition: Definition[Any, Any], address: Address) -> Backend:
     from statekernel.drivers.memory import MemoryDriver
 
     scope = current_scope()

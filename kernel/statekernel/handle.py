@@ -15,7 +15,7 @@ from statekernel.core.cursor import Position, parse_position
 from statekernel.core.definition import Definition
 from statekernel.core.journal import Revision
 from statekernel.core.misfit import Misfit
-from statekernel.core.names import Address
+from statekernel.core.names import Address, address_of
 from statekernel.core.reduce import invalid_event
 from statekernel.core.writes import Outcome, Write
 from statekernel.errors import InvalidEvent, InvalidInput, StoreClosed
@@ -48,7 +48,7 @@ class Handle(Generic[S, E]):
         self,
         definition: Definition[S, E],
         address: Address,
-        connect: Callable[[], Backend],
+        connect: Callable[[Address], Backend],
         storage: object,
     ) -> None:
         """`storage` is equal for any two handles that `connect` to the same place."""
@@ -58,7 +58,7 @@ class Handle(Generic[S, E]):
         self._pin = (storage, address)
         self._scope = current_scope() if definition.lifetime == "request" else None
         self._pid = os.getpid()
-        self._backend: Backend | None = connect()
+        self._backend: Backend | None = connect(address)
 
     @property
     def backend(self) -> Backend:
@@ -67,7 +67,7 @@ class Handle(Generic[S, E]):
             raise StoreClosed(f"the store of {self.address} is closed; open it again")
         if self._pid != os.getpid():
             # The parent's backend is left alone: its locks and sockets are not ours to close.
-            backend = self._backend = self._connect()
+            backend = self._backend = self._connect(self.address)
             self._pid = os.getpid()
         return backend
 
@@ -75,6 +75,16 @@ class Handle(Generic[S, E]):
         backend, self._backend = self._backend, None
         if backend is not None and self._pid == os.getpid():
             backend.close()
+
+    def fork(self, to: str, revision: At | None) -> "Handle[S, E]":
+        address = address_of(self.address.state, to)
+        self.backend.upkeep().fork(to, _position(revision, "revision"))
+        return Handle(self.definition, address, self._connect, self._pin[0])
+
+    def unpin(self) -> None:
+        """Let the request scope see what its own maintenance call did."""
+        if scope := current_scope():
+            scope.pins.pop(self._pin, None)
 
     async def close_async(self) -> None:
         if self._backend is not None and self._pid == os.getpid():
@@ -129,9 +139,10 @@ class Handle(Generic[S, E]):
         while not isinstance(pin, Revision):
             found = backend.read(pin)
             # Another task of this scope may have pinned the instance in the meantime.
-            if scope.pins.get(self._pin) is pin:
-                scope.pins[self._pin] = found
-            pin = scope.pins.get(self._pin, found)
+            with scope.lock:
+                if scope.pins.get(self._pin) is pin:
+                    scope.pins[self._pin] = found
+                pin = scope.pins.get(self._pin, found)
         return Snapshot(self.definition, pin)
 
     def query(

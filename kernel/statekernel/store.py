@@ -11,6 +11,8 @@ from statekernel.clock import Deadline
 from statekernel.core.changes import Change, Page, PageQuery
 from statekernel.core.definition import Definition
 from statekernel.core.names import address_of
+from statekernel.core.reports import Migrated, Pruned, Verified
+from statekernel.core.retention import Retention
 from statekernel.errors import InvalidInput
 from statekernel.handle import At, Event, Handle
 from statekernel.results import Receipt, Snapshot
@@ -118,6 +120,31 @@ class Store(Generic[S, E]):
         """Where the instance lives, which rule chose that, and anything degraded."""
         return self._handle.backend.info()
 
+    def migrate(self, *, dry_run: bool = False) -> Migrated:
+        """Commit a pending migration now, rather than with the next write."""
+        report = self._handle.backend.upkeep().migrate(dry_run=dry_run)
+        if not dry_run and report.from_version != report.to_version:
+            self._handle.unpin()
+        return report
+
+    def prune(self, retention: Retention | None = None, *, dry_run: bool = False) -> Pruned:
+        """Remove all that the definition's retention, or the one given, does not keep."""
+        return self._handle.backend.upkeep().prune(retention, dry_run=dry_run)
+
+    def verify(self) -> Verified:
+        """Check every commit, snapshot and key. Raises `Corrupt` at the first fault."""
+        return self._handle.backend.upkeep().verify()
+
+    def fork(self, to: str, *, revision: At | None = None) -> "Store[S, E]":
+        """Copy the history and keys up to a revision into the new instance `to`, and open that."""
+        return Store(self._handle.fork(to, revision))
+
+    def delete(self) -> bool:
+        """Remove the instance with its history and keys. Gives whether anything was stored."""
+        deleted = self._handle.backend.upkeep().delete()
+        self._handle.unpin()
+        return deleted
+
     def close(self) -> None:
         self._handle.close()
 
@@ -155,8 +182,8 @@ def open_handle(
         instance = workspace_id() if definition.lifetime == "workspace-durable" else "default"
     address = address_of(definition.name, instance)
     if definition.lifetime == "request":
-        in_scope = partial(connect.open_in_scope, address, definition)
+        in_scope = partial(connect.open_in_scope, definition)
         return Handle(definition, address, in_scope, current_scope())
     target = connect.storage_target(definition, connect.configured_target(url))
-    at_target = partial(connect.open_backend, target, address, definition, token)
+    at_target = partial(connect.open_backend, target, definition, token)
     return Handle(definition, address, at_target, target.url)

@@ -24,6 +24,10 @@ class Budgets(msgspec.Struct, frozen=True, kw_only=True):
             value = getattr(self, name)
             if type(value) not in ((int, float) if name == "seconds" else (int,)) or not value > 0:
                 raise InvalidDefinition(f"Budgets({name}=) must be a positive number")
+        if self.key_length < 32:
+            raise InvalidDefinition(
+                "Budgets(key_length=) is at least 32, for the client's own keys"
+            )
         if self.depth > MAX_DEPTH:
             raise InvalidDefinition(f"Budgets(depth=) can be at most {MAX_DEPTH}")
 

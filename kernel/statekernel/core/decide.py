@@ -112,7 +112,7 @@ class _Draft(msgspec.Struct, gc=False):
             self.head, self.commits = before, []  # Not even the migration is committed.
             return [self._outcome(skipped=True, reply=outcome.reply) for outcome in outcomes]
         if key:
-            self.key = keys.write_key(key, keys.remember(write, essential, outcomes, self.now))
+            self.key = keys.write_key(key, keys.remember(write, essential, outcomes), self.now)
         return outcomes
 
     def _check_role(self) -> None:
@@ -226,7 +226,7 @@ class _Draft(msgspec.Struct, gc=False):
         commit = Commit(kind, version, self.now, event, Raw(payload), patch, key, write.actor)
         self.head, record = journal.write_commit(self.head, commit, after)
         self.commits.append(record)
-        if self.head.snapshot_due:
+        if journal.snapshot_due(self.head.backlog, after.size):
             self.head = msgspec.structs.replace(self.head, backlog=0)
             self.snapshots.append(self.head)
 

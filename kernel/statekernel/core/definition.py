@@ -14,7 +14,7 @@ from statekernel.core.document import Document
 from statekernel.core.misfit import Misfit
 from statekernel.core.names import check_name
 from statekernel.core.records import fields_of, is_root_model, reachable
-from statekernel.core.retention import Retention
+from statekernel.core.retention import KEEP_ALL, Retention
 from statekernel.core.state_codec import StateCodec
 from statekernel.core.views import Log, Table
 from statekernel.errors import InvalidDefinition, InvalidEvent, InvalidInput
@@ -75,7 +75,7 @@ def define_state(
     to the roles that may send it, besides the owner.
     """
     migrations, writers = migrations or {}, writers or {}
-    budgets, retention = budgets or Budgets(), retention or Retention()
+    budgets, retention = budgets or Budgets(), retention or KEEP_ALL
     try:
         check_name(name, "state")
         _check_settings(version, migrations, lifetime, reduce)

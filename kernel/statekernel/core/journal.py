@@ -34,7 +34,7 @@ _LIGHTEST_BACKLOG = 16 << 10
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SNAPSHOT_HEADER = struct.Struct("!32s32sI")  # checksum, the revision's digest, version
-_SUMMARY = struct.Struct("!IqQQ")
+_SUMMARY = struct.Struct("!IqQQQ")
 
 
 class Commit(msgspec.Struct, array_like=True, gc=False):
@@ -57,6 +57,7 @@ class Summary(msgspec.Struct, gc=False):
     updated_at: int
     size: int
     backlog: int
+    keys: int
 
 
 class Revision(msgspec.Struct, frozen=True, gc=False):
@@ -72,10 +73,6 @@ class Revision(msgspec.Struct, frozen=True, gc=False):
     def cursor(self) -> str:
         return cursor_of(self.number, self.digest)
 
-    @property
-    def snapshot_due(self) -> bool:
-        return self.backlog >= _LIGHTEST_BACKLOG and self.backlog >= self.document.size
-
 
 _encode = msgspec.json.Encoder().encode
 _parse_commit = msgspec.json.Decoder(Commit).decode
@@ -85,10 +82,21 @@ def to_datetime(microseconds: int) -> datetime:
     return _EPOCH + timedelta(0, 0, microseconds)
 
 
-def damaged(address: Address, what: str) -> Corrupt:
-    return Corrupt(
-        f"{address} is damaged: {what}. Nothing was changed; `statekernel doctor` says more"
-    )
+def to_microseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def weight(body: bytes) -> int:
+    return len(body) + _COMMIT_WEIGHT
+
+
+def snapshot_due(backlog: int, size: int) -> bool:
+    return backlog >= _LIGHTEST_BACKLOG and backlog >= size
+
+
+def damaged(address: Address, fault: str) -> Corrupt:
+    advice = "Nothing was changed; `statekernel doctor` says more"
+    return Corrupt(f"{address} is damaged: {fault}. {advice}", fault=fault)
 
 
 def genesis(version: int, initial: Document, random: bytes) -> Revision:
@@ -103,9 +111,16 @@ def chain_digest(previous: bytes, number: int, body: bytes) -> bytes:
 def write_commit(head: Revision, commit: Commit, after: Document) -> tuple[Revision, CommitRecord]:
     number, body = head.number + 1, _encode(commit)
     digest = chain_digest(head.digest, number, body)
-    backlog = head.backlog + len(body) + _COMMIT_WEIGHT
-    revision = Revision(number, digest, commit.version, after, backlog)
+    revision = Revision(number, digest, commit.version, after, head.backlog + weight(body))
     return revision, CommitRecord(number, digest, body)
+
+
+def check_commit(address: Address, number: int, previous: bytes, record: CommitRecord) -> bytes:
+    if record.revision != number:
+        raise damaged(address, f"commit {number} is missing")
+    if chain_digest(previous, number, record.body) != record.digest:
+        raise damaged(address, f"commit {number} does not match its digest")
+    return record.digest
 
 
 def read_commits(
@@ -114,11 +129,7 @@ def read_commits(
     """The commits that follow revision `number`, each proved against the one before."""
     for record in records:
         number += 1
-        if record.revision != number:
-            raise damaged(address, f"commit {number} is missing")
-        digest = chain_digest(digest, number, record.body)
-        if digest != record.digest:
-            raise damaged(address, f"commit {number} does not match its digest")
+        digest = check_commit(address, number, digest, record)
         try:
             commit = _parse_commit(record.body)
         except msgspec.DecodeError:
@@ -140,10 +151,23 @@ def advance(address: Address, base: Revision, records: list[CommitRecord]) -> Re
     return Revision(last.revision, last.digest, commits[-1].version, document)
 
 
-def write_head(address: Address, head: Revision, oldest: int, now: int) -> HeadRecord:
-    summary = _SUMMARY.pack(head.version, now, head.document.size, head.backlog)
-    body = summary + _head_checksum(address, head.number, head.digest, oldest, summary)
-    return HeadRecord(head.number, head.digest, oldest, body)
+def write_head(address: Address, head: Revision, oldest: int, now: int, keys: int) -> HeadRecord:
+    summary = _SUMMARY.pack(head.version, now, head.document.size, head.backlog, keys)
+    return _sealed_head(address, head.number, head.digest, oldest, summary)
+
+
+def trim_head(address: Address, record: HeadRecord, oldest: int, forgotten: int) -> HeadRecord:
+    """The same head after pruning."""
+    *unchanged, keys = msgspec.structs.astuple(read_head(address, record))
+    summary = _SUMMARY.pack(*unchanged, max(0, keys - forgotten))
+    return _sealed_head(address, record.revision, record.digest, oldest, summary)
+
+
+def _sealed_head(
+    address: Address, number: int, digest: bytes, oldest: int, rest: bytes
+) -> HeadRecord:
+    checksum = _head_checksum(address, number, digest, oldest, rest)
+    return HeadRecord(number, digest, oldest, rest + checksum)
 
 
 def read_head(address: Address, record: HeadRecord) -> Summary:

@@ -4,6 +4,7 @@ Two fingerprints are kept. The literal one recognises a resend even after the ev
 changed or gone; the essential one recognises the same input spelt another way.
 """
 
+from contextlib import suppress
 from hashlib import sha256
 from zlib import crc32
 
@@ -20,7 +21,6 @@ from statekernel.errors import InvalidInput
 class Remembered(msgspec.Struct, array_like=True, gc=False):
     literal: bytes
     essential: bytes
-    used_at: int
     receipts: list[tuple[int, bytes, bool, bytes]]  # revision, mark, skipped, reply
 
     def replay(self) -> list[Outcome]:
@@ -57,22 +57,23 @@ def literal_fingerprint(write: Write) -> bytes:
     return fingerprint(write.kind, write.events or write.state)
 
 
-def remember(write: Write, essential: bytes, outcomes: list[Outcome], now: int) -> Remembered:
+def remember(write: Write, essential: bytes, outcomes: list[Outcome]) -> Remembered:
     receipts = [(o.revision, o.mark, o.skipped, o.reply) for o in outcomes]
-    return Remembered(literal_fingerprint(write), essential, now, receipts)
+    return Remembered(literal_fingerprint(write), essential, receipts)
 
 
-def write_key(key: bytes, remembered: Remembered) -> KeyRecord:
-    body = _pack(remembered)
-    return KeyRecord(key, remembered.receipts[-1][0], body + _checksum(key, body))
+def write_key(key: bytes, remembered: Remembered, now: int) -> KeyRecord:
+    revision, body = remembered.receipts[-1][0], _pack(remembered)
+    return KeyRecord(key, revision, now, body + _checksum(key, revision, now, body))
 
 
 def read_key(address: Address, record: KeyRecord) -> Remembered:
     body = record.body[:-4]
-    if record.body[-4:] != _checksum(record.key, body):
-        raise damaged(address, f"the key of commit {record.revision} fails its checksum")
-    return _unpack(body)
+    if record.body[-4:] == _checksum(record.key, record.revision, record.used_at, body):
+        with suppress(msgspec.DecodeError):
+            return _unpack(body)
+    raise damaged(address, f"the key of commit {record.revision} fails its checksum")
 
 
-def _checksum(key: bytes, body: bytes) -> bytes:
-    return crc32(body, crc32(key)).to_bytes(4)
+def _checksum(key: bytes, revision: int, used_at: int, body: bytes) -> bytes:
+    return crc32(b"%b %d %d %b" % (key, revision, used_at, body)).to_bytes(4)

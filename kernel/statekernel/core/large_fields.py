@@ -188,5 +188,10 @@ def large_field(field: Field, owner: type) -> LargeField | None:
     hint, *others = alternatives(field.hint)
     for kind in (TableField, LogField):
         if not others and (get_origin(hint) or hint) is kind.shown_as:
-            return kind(field, (get_args(hint) or [Any])[0], owner)
+            entry_hint, *extra = get_args(hint) or [Any]
+            if extra:
+                raise TypeError(
+                    f"{kind.shown_as.__name__}[...] takes one type, that of its entries"
+                )
+            return kind(field, entry_hint, owner)
     return None

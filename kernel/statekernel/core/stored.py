@@ -1,5 +1,7 @@
 """The records that drivers store. To a driver every `body` and `digest` is opaque bytes."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from statekernel.core.names import Address
@@ -28,11 +30,15 @@ class SnapshotRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
 class KeyRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     key: bytes
     revision: int
+    used_at: int  # microseconds since the epoch
     body: bytes
 
 
 class Append(msgspec.Struct, gc=False):
-    """Records to add to an instance whose head is still `expected` (None: it is new)."""
+    """Records to add to an instance whose head is still `expected` (None: it is new).
+
+    The commits and snapshots before `head.oldest` are removed, and so are the keys in `forget`.
+    """
 
     address: Address
     expected: HeadRecord | None
@@ -40,3 +46,4 @@ class Append(msgspec.Struct, gc=False):
     commits: list[CommitRecord]
     snapshots: list[SnapshotRecord]
     keys: list[KeyRecord]
+    forget: Sequence[bytes] = ()

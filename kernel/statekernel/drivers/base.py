@@ -47,6 +47,16 @@ class Reader(ABC):
         """The records of those keys that are stored."""
 
     @abstractmethod
+    def list_keys(self, address: Address, after: bytes, limit: int) -> list[KeyRecord]:
+        """The keys that sort after `after`, by their bytes."""
+
+    @abstractmethod
+    def old_keys(
+        self, address: Address, keep: int | None, before: int | None, limit: int
+    ) -> list[bytes]:
+        """Keys that are not among the `keep` of highest revision, or were used `before` a time."""
+
+    @abstractmethod
     def instances(self, after: Address, limit: int) -> list[tuple[Address, HeadRecord]]:
         """The instances that sort after `after`, by the bytes of their names."""
 
@@ -61,11 +71,18 @@ class Reader(ABC):
 
 
 class Turn(Reader):
-    """A writer's turn. Nothing shows to others before `commit`; `close` without it undoes all."""
+    """A writer's turn. Nothing shows to others before `commit`; `close` without it undoes all.
+
+    Its own reads need not show what it has staged.
+    """
 
     @abstractmethod
     def append(self, appends: Sequence[Append]) -> None:
         """Stage records. This or `commit` raises `HeadMoved` if any head is not as expected."""
+
+    @abstractmethod
+    def drop(self, address: Address) -> None:
+        """Stage the removal of all that is stored of an instance, whole or not."""
 
     @abstractmethod
     def commit(self) -> None:
@@ -87,7 +104,10 @@ class Driver(ABC):
 
     @abstractmethod
     def turn(self, addresses: Collection[Address], timeout: float) -> Turn | None:
-        """Wait, in a fair queue, to write these instances. None if `timeout` seconds pass."""
+        """Wait, in a fair queue, to write these instances. None if `timeout` seconds pass.
+
+        With no addresses, the turn may write any instance.
+        """
 
     @abstractmethod
     def wait(self, mark: object, timeout: float) -> object:
@@ -95,6 +115,10 @@ class Driver(ABC):
 
         The first call passes None. After `timeout` quiet seconds, give `mark` back.
         """
+
+    @abstractmethod
+    def reclaim(self) -> None:
+        """Give the space of removed records back to the system, if that takes any doing."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -3,9 +3,10 @@
 import os
 import sys
 import threading
-from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from bisect import bisect_right, insort
+from collections.abc import Collection, Iterable, Sequence
 from heapq import nsmallest
+from operator import attrgetter
 
 import msgspec
 
@@ -14,9 +15,11 @@ from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord,
 from statekernel.drivers.base import Driver, HeadMoved, Reader, Turn, within
 from statekernel.drivers.fair_lock import FairLock
 
+_KEY, _REVISION = attrgetter("key"), attrgetter("revision")
+
 
 class _Instance(msgspec.Struct, frozen=True):
-    """The collections only grow, so a reader that holds an earlier head just ignores their ends."""
+    """The collections only grow or are replaced, so a reader of an older head skips the ends."""
 
     head: HeadRecord
     commits: list[CommitRecord]
@@ -46,6 +49,9 @@ class MemoryDriver(Driver):
             self.changed.wait_for(lambda: self.commits != mark, timeout)
             return self.commits
 
+    def reclaim(self) -> None:
+        """The garbage collector does."""
+
     def close(self) -> None:
         """Other stores may share this memory; it goes with the last reference to it."""
 
@@ -54,6 +60,7 @@ class _MemoryReader(Reader):
     def __init__(self, driver: MemoryDriver) -> None:
         self._driver = driver
         self._seen: dict[Address, _Instance | None] = {}
+        self._sorted_keys: dict[Address, list[KeyRecord]] = {}
 
     def _instance(self, address: Address) -> _Instance | None:
         return self._seen.setdefault(address, self._driver.instances.get(address))
@@ -66,7 +73,7 @@ class _MemoryReader(Reader):
         if not (instance := self._instance(address)):
             return None
         revision = min(revision, instance.head.revision)
-        count = bisect_right(instance.snapshots, revision, key=lambda record: record.revision)
+        count = bisect_right(instance.snapshots, revision, key=_REVISION)
         return instance.snapshots[count - 1] if count else None
 
     def commits(
@@ -80,15 +87,36 @@ class _MemoryReader(Reader):
     ) -> list[CommitRecord]:
         if not (instance := self._instance(address)):
             return []
-        oldest, newest = instance.head.oldest, instance.head.revision
+        oldest = instance.head.oldest
+        newest = min(instance.head.revision, oldest + len(instance.commits) - 1)
         places = range(max(first, oldest) - oldest, min(last, newest) - oldest + 1)
         return within(max_bytes, (instance.commits[i] for i in places[:: -1 if reverse else 1]))
 
     def keys(self, address: Address, keys: Collection[bytes]) -> list[KeyRecord]:
         if not (instance := self._instance(address)):
             return []
-        records = filter(None, map(instance.keys.get, keys))
-        return [record for record in records if record.revision <= instance.head.revision]
+        return _as_of(instance, filter(None, map(instance.keys.get, keys)))
+
+    def _all_keys(self, address: Address) -> list[KeyRecord]:
+        if address not in self._sorted_keys:
+            instance = self._instance(address)
+            records = _as_of(instance, instance.keys.copy().values()) if instance else []
+            self._sorted_keys[address] = sorted(records, key=_KEY)
+        return self._sorted_keys[address]
+
+    def list_keys(self, address: Address, after: bytes, limit: int) -> list[KeyRecord]:
+        first = bisect_right(records := self._all_keys(address), after, key=_KEY)
+        return records[first : first + limit]
+
+    def old_keys(
+        self, address: Address, keep: int | None, before: int | None, limit: int
+    ) -> list[bytes]:
+        return [
+            record.key
+            for rank, record in enumerate(sorted(self._all_keys(address), key=_REVISION)[::-1])
+            if (keep is not None and rank >= keep)
+            or (before is not None and record.used_at < before)
+        ][:limit]
 
     def instances(self, after: Address, limit: int) -> list[tuple[Address, HeadRecord]]:
         instances = self._driver.instances.copy()
@@ -102,7 +130,7 @@ class _MemoryReader(Reader):
 class _MemoryTurn(_MemoryReader, Turn):
     def __init__(self, driver: MemoryDriver) -> None:
         super().__init__(driver)
-        self._staged: list[Append] = []
+        self._staged: list[Append | Address] = []
         self._heads: dict[Address, HeadRecord | None] = {}
 
     def append(self, appends: Sequence[Append]) -> None:
@@ -112,24 +140,50 @@ class _MemoryTurn(_MemoryReader, Turn):
             self._heads[append.address] = append.head
             self._staged.append(append)
 
+    def drop(self, address: Address) -> None:
+        self._heads[address] = None
+        self._staged.append(address)
+
     def commit(self) -> None:
         instances = self._driver.instances
-        result: dict[Address, _Instance] = {}
-        for append in self._staged:
-            old = result.get(append.address) or instances.get(append.address)
-            new = _Instance(append.head, *msgspec.structs.astuple(old)[1:] if old else ([], [], {}))
-            new.commits.extend(append.commits)
-            new.snapshots.extend(append.snapshots)
-            new.keys.update((record.key, record) for record in append.keys)
-            result[append.address] = new
+        result: dict[Address, _Instance | None] = {}
+        for step in self._staged:
+            if isinstance(step, Address):
+                result[step] = None
+            else:
+                old = result.get(step.address, instances.get(step.address))
+                result[step.address] = _appended(old, step)
         with self._driver.changed:
-            instances.update(result)
+            instances.update({at: instance for at, instance in result.items() if instance})
+            for address in (at for at, instance in result.items() if instance is None):
+                instances.pop(address, None)
             self._driver.commits += 1
             self._driver.changed.notify_all()
 
     def close(self) -> None:
         super().close()
         self._driver.turns.release()
+
+
+def _as_of(instance: _Instance, keys: Iterable[KeyRecord]) -> list[KeyRecord]:
+    return [record for record in keys if record.revision <= instance.head.revision]
+
+
+def _appended(old: _Instance | None, append: Append) -> _Instance:
+    old = old or _Instance(append.head, [], [], {})
+    commits, snapshots, keys, oldest = old.commits, old.snapshots, old.keys, append.head.oldest
+    if oldest > old.head.oldest:
+        commits = commits[oldest - old.head.oldest :]
+        snapshots = [snapshot for snapshot in snapshots if snapshot.revision >= oldest]
+    if append.forget:
+        keys = keys.copy()
+        for key in append.forget:
+            keys.pop(key, None)
+    commits.extend(append.commits)
+    for snapshot in append.snapshots:
+        insort(snapshots, snapshot, key=_REVISION)
+    keys.update((record.key, record) for record in append.keys)
+    return _Instance(append.head, commits, snapshots, keys)
 
 
 _by_process: dict[int, MemoryDriver] = {}

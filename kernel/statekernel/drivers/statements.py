@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import bindparam, insert, literal_column, select, tuple_, update
+from sqlalchemy import bindparam, delete, insert, literal_column, select, tuple_, update
 
 from statekernel.drivers.tables import Table
 
@@ -24,7 +24,7 @@ _head = (heads.c.revision, heads.c.digest, heads.c.oldest, heads.c.body)
 _commits = select(commits.c.revision, commits.c.digest, commits.c.body).where(
     _of(commits), commits.c.revision.between(bindparam("first"), bindparam("last"))
 )
-_keys = select(keys.c.key, keys.c.revision, keys.c.body).where(_of(keys))
+_keys = select(keys.c.key, keys.c.revision, keys.c.used_at, keys.c.body).where(_of(keys))
 
 STATEMENTS: dict[str, Any] = {
     "HEAD": select(*_head).where(_of(heads)),
@@ -43,13 +43,33 @@ STATEMENTS: dict[str, Any] = {
     "COMMITS": _commits.order_by(commits.c.revision),
     "COMMITS_REVERSED": _commits.order_by(commits.c.revision.desc()),
     "KEY": _keys.where(keys.c.key == bindparam("wanted")),
+    "KEYS": _first(
+        _keys.where(keys.c.key > bindparam("after")).order_by(keys.c.key), bindparam("count")
+    ),
+    "KEYS_PAST_COUNT": select(keys.c.key)
+    .where(_of(keys))
+    .order_by(keys.c.revision.desc())
+    .limit(bindparam("count"))
+    .offset(bindparam("keep")),
+    "KEYS_PAST_AGE": _first(
+        select(keys.c.key).where(_of(keys), keys.c.used_at < bindparam("before")),
+        bindparam("count"),
+    ),
     "ADD_HEAD": insert(heads),
     "MOVE_HEAD": update(heads)
     .values({column: bindparam(column.name) for column in _head})
-    .where(
-        _of(heads), heads.c.digest == bindparam("was"), heads.c.oldest == bindparam("was_oldest")
-    ),
+    # The body's checksum covers the other columns.
+    .where(_of(heads), heads.c.digest == bindparam("was"), heads.c.body == bindparam("was_body")),
     "ADD_COMMIT": insert(commits),
     "ADD_SNAPSHOT": insert(snapshots),
     "ADD_KEY": insert(keys),
+    "TRIM_COMMITS": delete(commits).where(_of(commits), commits.c.revision < bindparam("oldest")),
+    "TRIM_SNAPSHOTS": delete(snapshots).where(
+        _of(snapshots), snapshots.c.revision < bindparam("oldest")
+    ),
+    "FORGET_KEY": delete(keys).where(_of(keys), keys.c.key == bindparam("wanted")),
+    "DROP_HEAD": delete(heads).where(_of(heads)),
+    "DROP_COMMITS": delete(commits).where(_of(commits)),
+    "DROP_SNAPSHOTS": delete(snapshots).where(_of(snapshots)),
+    "DROP_KEYS": delete(keys).where(_of(keys)),
 }

@@ -54,4 +54,5 @@ class Key(Table, table=True):
     stream: int = Field(primary_key=True, sa_type=_INT64)
     key: bytes = Field(primary_key=True, sa_type=LargeBinary)
     revision: int = Field(sa_type=_INT64)
+    used_at: int = Field(sa_type=_INT64)
     body: bytes = Field(sa_type=LargeBinary)

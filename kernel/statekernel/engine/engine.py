@@ -1,15 +1,16 @@
 """One driver, with the head cache and the change feed that belong to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from statekernel.core import journal
 from statekernel.core.names import Address
-from statekernel.drivers.base import Driver, HeadMoved
+from statekernel.drivers.base import Driver, HeadMoved, Turn
 from statekernel.engine.feed import Feed
 from statekernel.engine.group import Job, stage
 from statekernel.engine.heads import Head, Heads
-from statekernel.errors import StateError
+from statekernel.errors import DeadlineExceeded, StateError, Unavailable
 from statekernel.locations import ignored_settings
 
 if TYPE_CHECKING:
@@ -50,6 +51,21 @@ class Engine:
         for address, head in moved:
             self.heads.remember(address, head)
             self.feed.announce(address, head.record)
+
+    @contextmanager
+    def turn(self, addresses: Collection[Address], timeout: float = 30) -> Iterator[Turn]:
+        """A turn for maintenance, committed if the block does not raise."""
+        turn = self.driver.turn(addresses, timeout)
+        if turn is None:
+            raise DeadlineExceeded(f"no turn to write came in {timeout:g} s; nothing was changed")
+        try:
+            with turn:
+                yield turn
+                turn.commit()
+        except HeadMoved:
+            raise Unavailable(
+                "another writer got in first; nothing was changed. Try again"
+            ) from None
 
     def committer(self) -> "Committer":
         """The running loop's group commit."""

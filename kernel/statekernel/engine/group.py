@@ -5,18 +5,21 @@ subscriber learns of the group before it is synced.
 """
 
 import os
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from statekernel import clock
 from statekernel.core import journal, keys
-from statekernel.core.decide import decide
+from statekernel.core.decide import Decision, decide
 from statekernel.core.definition import Definition
 from statekernel.core.names import Address
+from statekernel.core.retention import KEEP_ALL
 from statekernel.core.stored import Append, CommitRecord
 from statekernel.core.writes import Outcome, Write
 from statekernel.drivers.base import Turn
+from statekernel.engine import pruning
 from statekernel.engine.heads import Head, Heads
 from statekernel.errors import Corrupt, OutcomeUnknown, StateError, outcome_unknown
 
@@ -26,6 +29,8 @@ class Job(msgspec.Struct, eq=False):
     address: Address
     write: Write
     result: list[Outcome] | StateError = []
+    sweep_after: bool = False
+    """Whether it falls to this job's caller to look for idle instances."""
 
     def fail(self, error: StateError) -> None:
         """Fail with an error that the whole group shares."""
@@ -74,14 +79,45 @@ def _decide(turn: Turn, heads: Heads, jobs: list[Job]) -> tuple[Append, Head] | 
         job.result = result
     if not decision.commits:
         return None
+    append, moved = _append(turn, definition, address, head, base, decision, now)
+    if definition.retention.idle is not None:
+        jobs[-1].sweep_after = head is None or _step_is_due(definition, head, decision, now)
+    return append, moved
+
+
+def _append(
+    turn: Turn,
+    definition: Definition[Any, Any],
+    address: Address,
+    head: Head | None,
+    base: journal.Revision,
+    decision: Decision,
+    now: int,
+) -> tuple[Append, Head]:
+    step = pruning.Step(head.record.oldest if head else 0)
     if head is None:
         decision.commits.insert(0, CommitRecord(0, base.digest, b""))
         decision.snapshots.insert(0, base)
+    elif definition.retention is not KEEP_ALL and _step_is_due(definition, head, decision, now):
+        most = 1000 + 2 * len(decision.commits) + head.revision.document.size // 500
+        with suppress(Corrupt):  # Damage to old history must not stop new writes.
+            step = pruning.plan(turn, address, head.record, definition.retention, now, most)
     snapshots = [journal.write_snapshot(address, revision) for revision in decision.snapshots]
-    record = journal.write_head(address, decision.head, head.record.oldest if head else 0, now)
-    expected = head.record if head else None
-    append = Append(address, expected, record, decision.commits, snapshots, decision.keys)
-    return append, Head(record, decision.head)
+    key_count = max(0, (head.keys if head else 0) - len(step.forget)) + len(decision.keys)
+    record = journal.write_head(address, decision.head, step.oldest, now, key_count)
+    records = decision.commits, step.snapshots + snapshots, decision.keys, step.forget
+    append = Append(address, head.record if head else None, record, *records)
+    return append, Head(record, decision.head, now, key_count)
+
+
+def _step_is_due(
+    definition: Definition[Any, Any], head: Head, decision: Decision, now: int
+) -> bool:
+    before, after = head.revision, decision.head
+    quiet = now - head.updated_at
+    return definition.retention.step_is_due(
+        before.number, after.number, before.document.size, quiet
+    )
 
 
 def genesis(definition: Definition[Any, Any]) -> journal.Revision:

@@ -22,6 +22,8 @@ _BYTES_PER_COMMIT = 500  # Applying a commit costs about as much as loading this
 class Head(msgspec.Struct, frozen=True, gc=False):
     record: HeadRecord
     revision: Revision
+    updated_at: int = 0
+    keys: int = 0
 
     @property
     def weight(self) -> int:
@@ -48,7 +50,8 @@ class Heads:
         revision = revision or history.load_head(reader, address, record.revision)
         if revision.digest != record.digest:
             raise journal.damaged(address, "its head does not match its last commit")
-        head = Head(record, msgspec.structs.replace(revision, backlog=summary.backlog))
+        revision = msgspec.structs.replace(revision, backlog=summary.backlog)
+        head = Head(record, revision, summary.updated_at, summary.keys)
         self.remember(address, head)
         return head
 

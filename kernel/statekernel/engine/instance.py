@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from statekernel.backend import Info, runtime_id
+from statekernel.backend import Info, Upkeep, runtime_id
 from statekernel.clock import Deadline
 from statekernel.core.changes import Page, PageQuery
 from statekernel.core.cursor import Position
@@ -44,8 +44,7 @@ class Instance:
         while not self.engine.run([job], write.deadline.remaining()):
             if not write.deadline.remaining():
                 raise write.deadline.exceeded("waiting for its turn to write")
-        outcomes = job.outcomes()
-        return self._with_states(outcomes) if write.with_state else outcomes
+        return self._finish(job)
 
     async def write_async(
         self, write: Write, departed: Callable[[], Awaitable[bool]] | None = None
@@ -53,18 +52,18 @@ class Instance:
         job = self._job(write)
         await self.engine.committer().submit(job, departed)
         outcomes = job.outcomes()
-        if write.with_state and any(outcome.replayed for outcome in outcomes):
-            return await self.engine.call(self._with_states, outcomes)
+        if job.sweep_after or (write.with_state and any(each.replayed for each in outcomes)):
+            return await self.engine.call(self._finish, job)
         return outcomes
 
     def read(self, at: Position | None) -> Revision:
         with self.engine.driver.reader() as reader:
             if at is None:
-                return self._head(reader).revision
-            record = history.read_head(reader, self.address) or self._head(reader).record
+                return self.head(reader).revision
+            record = history.read_head(reader, self.address) or self.head(reader).record
             history.check_retained(self.address, at, record.oldest, record.revision)
             if at.revision == record.revision:
-                revision = self._head(reader).revision
+                revision = self.head(reader).revision
             else:
                 revision = history.load(reader, self.address, at.revision)
         history.check_mark(self.address, at, revision.digest)
@@ -118,7 +117,7 @@ class Instance:
     def info(self) -> Info:
         driver, definition = self.engine.driver, self.definition
         with driver.reader() as reader:
-            head = self._head(reader)
+            head = self.head(reader)
         revision = head.revision
         degraded = self.engine.faults()
         if definition and definition.version != revision.version:
@@ -143,6 +142,11 @@ class Instance:
             degraded=degraded,
         )
 
+    def upkeep(self) -> Upkeep:
+        from statekernel.engine.upkeep import LocalUpkeep  # Hooks rarely need it.
+
+        return LocalUpkeep(self)
+
     async def leave_loop(self) -> None:
         await self.engine.committer().finish()
 
@@ -159,7 +163,7 @@ class Instance:
             key_bytes(write.key)  # Refused here, a malformed key cannot fail its whole group.
         return Job(self.defined(), self.address, write)
 
-    def _head(self, reader: Reader) -> Head:
+    def head(self, reader: Reader) -> Head:
         if head := self.engine.heads.current(reader, self.address):
             return head
         start = genesis(self.defined())
@@ -167,14 +171,19 @@ class Instance:
 
     def _page(self, query: PageQuery) -> Page:
         with self.engine.driver.reader() as reader:
-            record = history.read_head(reader, self.address) or self._head(reader).record
+            record = history.read_head(reader, self.address) or self.head(reader).record
             return history.page(reader, self.address, record, query)
 
-    def _with_states(self, outcomes: list[Outcome]) -> list[Outcome]:
-        for outcome in outcomes:
+    def _finish(self, job: Job) -> list[Outcome]:
+        outcomes = job.outcomes()
+        for outcome in outcomes if job.write.with_state else ():
             if outcome.replayed:
                 with suppress(CursorInvalid, RevisionPruned):
                     outcome.state = self.read(Position(outcome.revision, outcome.mark))
+        if job.sweep_after:
+            from statekernel.engine.maintenance import sweep_idle_near
+
+            sweep_idle_near(self.engine, self.address, job.definition.retention)
         return outcomes
 
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from statekernel.core.journal import to_microseconds
 
 
 class FixedClock:
@@ -15,4 +15,4 @@ class FixedClock:
         self.now += seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds)
 
     def microseconds(self) -> int:
-        return (self.now - _EPOCH) // timedelta(microseconds=1)
+        return to_microseconds(self.now)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,13 @@ def fixed_clock(monkeypatch: pytest.MonkeyPatch) -> FixedClock:
 @pytest.fixture
 def memory_store() -> Iterator[Callable[..., Store[Any, Any]]]:
     """`memory_store(definition, instance=...)` opens any definition in the test's own memory."""
-    driver = MemoryDriver()
+    connect = cache(MemoryDriver)
     with ExitStack() as stack:
 
         def open_store(
             definition: Definition[Any, Any], instance: str = "default"
         ) -> Store[Any, Any]:
-            return stack.enter_context(open_on(driver, definition, instance=instance))
+            return stack.enter_context(open_on(connect, definition, instance=instance))
 
         yield open_store
 

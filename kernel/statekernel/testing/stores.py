@@ -1,9 +1,10 @@
 """Stores on a driver that the test chooses, however durable the definition asks to be."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 from statekernel.core.definition import Definition
-from statekernel.core.names import address_of
+from statekernel.core.names import Address, address_of
 from statekernel.drivers.base import Driver
 from statekernel.engine.engine import Engine
 from statekernel.engine.instance import Instance
@@ -12,19 +13,18 @@ from statekernel.store import Store
 
 S = TypeVar("S")
 E = TypeVar("E")
+Connect = Callable[[], Driver]
+"""Each call gives a new connection to the same storage."""
 
 
-def handle_on(driver: Driver, definition: Definition[S, E], instance: str) -> Handle[S, E]:
-    address = address_of(definition.name, instance)
+def handle_on(connect: Connect, definition: Definition[S, E], instance: str) -> Handle[S, E]:
+    def open_backend(address: Address) -> Instance:
+        return Instance(Engine(connect(), "test"), address, definition)
 
-    def connect() -> Instance:
-        return Instance(Engine(driver, "test"), address, definition)
-
-    return Handle(definition, address, connect, driver)
+    return Handle(definition, address_of(definition.name, instance), open_backend, connect)
 
 
 def open_on(
-    driver: Driver, definition: Definition[S, E], *, instance: str = "default"
+    connect: Connect, definition: Definition[S, E], *, instance: str = "default"
 ) -> Store[S, E]:
-    """Closing the store closes the driver."""
-    return Store(handle_on(driver, definition, instance))
+    return Store(handle_on(connect, definition, instance))

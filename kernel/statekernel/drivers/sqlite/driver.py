@@ -8,7 +8,7 @@ from collections.abc import Collection
 import apsw
 
 from statekernel.core.names import Address
-from statekernel.drivers.base import Driver, Reader, Turn
+from statekernel.drivers.base import Driver, Reader
 from statekernel.drivers.sqlite import database
 from statekernel.drivers.sqlite.failures import FAILURES, translate
 from statekernel.drivers.sqlite.pool import Pool
@@ -18,6 +18,7 @@ from statekernel.errors import InvalidInput, Unavailable
 from statekernel.locations import make_private_folder
 
 _POLL_SECONDS = 0.005
+_PAGES_PER_TURN = 1000
 
 
 class SqliteDriver(Driver):
@@ -62,7 +63,7 @@ class SqliteDriver(Driver):
             raise translate(error, self.location) from None
         return reader
 
-    def turn(self, addresses: Collection[Address], timeout: float) -> Turn | None:
+    def turn(self, addresses: Collection[Address], timeout: float) -> SqliteTurn | None:
         ends, ticket, turn = time.monotonic() + timeout, object(), None
         try:
             if not self._turnstile.acquire(ticket, timeout):
@@ -98,6 +99,15 @@ class SqliteDriver(Driver):
                     self._watch_pool.give(connection)
         except FAILURES as error:
             raise translate(error, self.location) from None
+
+    def reclaim(self) -> None:
+        while turn := self.turn((), database.BUSY_MILLISECONDS / 1000):
+            with turn:
+                more = turn.shrink(_PAGES_PER_TURN)
+                turn.commit()
+                if not more:
+                    turn.empty_log()
+                    return
 
     def close(self) -> None:
         with self._watching:

@@ -3,7 +3,7 @@
 SCHEMA = (
     "CREATE TABLE sk_commits ( stream INTEGER NOT NULL, revision INTEGER NOT NULL, digest BLOB NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream, revision) )",
     "CREATE TABLE sk_heads ( stream INTEGER NOT NULL, state TEXT NOT NULL, instance TEXT NOT NULL, revision INTEGER NOT NULL, digest BLOB NOT NULL, oldest INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream), UNIQUE (state, instance) )",
-    'CREATE TABLE sk_keys ( stream INTEGER NOT NULL, "key" BLOB NOT NULL, revision INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream, "key") ) WITHOUT ROWID',
+    'CREATE TABLE sk_keys ( stream INTEGER NOT NULL, "key" BLOB NOT NULL, revision INTEGER NOT NULL, used_at INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream, "key") ) WITHOUT ROWID',
     "CREATE TABLE sk_snapshots ( stream INTEGER NOT NULL, revision INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream, revision) )",
 )
 
@@ -23,13 +23,22 @@ COMMITS = "SELECT sk_commits.revision, sk_commits.digest, sk_commits.body FROM s
 COMMITS_REVERSED = "SELECT sk_commits.revision, sk_commits.digest, sk_commits.body FROM sk_commits WHERE sk_commits.stream = ? AND sk_commits.revision BETWEEN ? AND ? ORDER BY sk_commits.revision DESC"
 
 # (of, wanted)
-KEY = 'SELECT sk_keys."key", sk_keys.revision, sk_keys.body FROM sk_keys WHERE sk_keys.stream = ? AND sk_keys."key" = ?'
+KEY = 'SELECT sk_keys."key", sk_keys.revision, sk_keys.used_at, sk_keys.body FROM sk_keys WHERE sk_keys.stream = ? AND sk_keys."key" = ?'
+
+# (of, after, count)
+KEYS = 'SELECT sk_keys."key", sk_keys.revision, sk_keys.used_at, sk_keys.body FROM sk_keys WHERE sk_keys.stream = ? AND sk_keys."key" > ? ORDER BY sk_keys."key" LIMIT ? OFFSET 0'
+
+# (of, count, keep)
+KEYS_PAST_COUNT = 'SELECT sk_keys."key" FROM sk_keys WHERE sk_keys.stream = ? ORDER BY sk_keys.revision DESC LIMIT ? OFFSET ?'
+
+# (of, before, count)
+KEYS_PAST_AGE = 'SELECT sk_keys."key" FROM sk_keys WHERE sk_keys.stream = ? AND sk_keys.used_at < ? LIMIT ? OFFSET 0'
 
 # (stream, state, instance, revision, digest, oldest, body)
 ADD_HEAD = "INSERT INTO sk_heads (stream, state, instance, revision, digest, oldest, body) VALUES (?, ?, ?, ?, ?, ?, ?)"
 
-# (revision, digest, oldest, body, of, was, was_oldest)
-MOVE_HEAD = "UPDATE sk_heads SET revision=?, digest=?, oldest=?, body=? WHERE sk_heads.stream = ? AND sk_heads.digest = ? AND sk_heads.oldest = ?"
+# (revision, digest, oldest, body, of, was, was_body)
+MOVE_HEAD = "UPDATE sk_heads SET revision=?, digest=?, oldest=?, body=? WHERE sk_heads.stream = ? AND sk_heads.digest = ? AND sk_heads.body = ?"
 
 # (stream, revision, digest, body)
 ADD_COMMIT = "INSERT INTO sk_commits (stream, revision, digest, body) VALUES (?, ?, ?, ?)"
@@ -37,5 +46,28 @@ ADD_COMMIT = "INSERT INTO sk_commits (stream, revision, digest, body) VALUES (?,
 # (stream, revision, body)
 ADD_SNAPSHOT = "INSERT INTO sk_snapshots (stream, revision, body) VALUES (?, ?, ?)"
 
-# (stream, key, revision, body)
-ADD_KEY = 'INSERT INTO sk_keys (stream, "key", revision, body) VALUES (?, ?, ?, ?)'
+# (stream, key, revision, used_at, body)
+ADD_KEY = 'INSERT INTO sk_keys (stream, "key", revision, used_at, body) VALUES (?, ?, ?, ?, ?)'
+
+# (of, oldest)
+TRIM_COMMITS = "DELETE FROM sk_commits WHERE sk_commits.stream = ? AND sk_commits.revision < ?"
+
+# (of, oldest)
+TRIM_SNAPSHOTS = (
+    "DELETE FROM sk_snapshots WHERE sk_snapshots.stream = ? AND sk_snapshots.revision < ?"
+)
+
+# (of, wanted)
+FORGET_KEY = 'DELETE FROM sk_keys WHERE sk_keys.stream = ? AND sk_keys."key" = ?'
+
+# (of)
+DROP_HEAD = "DELETE FROM sk_heads WHERE sk_heads.stream = ?"
+
+# (of)
+DROP_COMMITS = "DELETE FROM sk_commits WHERE sk_commits.stream = ?"
+
+# (of)
+DROP_SNAPSHOTS = "DELETE FROM sk_snapshots WHERE sk_snapshots.stream = ?"
+
+# (of)
+DROP_KEYS = "DELETE FROM sk_keys WHERE sk_keys.stream = ?"

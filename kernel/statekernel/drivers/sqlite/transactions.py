@@ -33,6 +33,15 @@ def _record(row: Any, kind: type[R]) -> R:
     return msgspec.convert(row, kind, builtin_types=(bytes,))
 
 
+class _Listed(msgspec.Struct, array_like=True):
+    state: str
+    instance: str
+    revision: int
+    digest: bytes
+    oldest: int
+    body: bytes
+
+
 class SqliteReader(Reader):
     _open = False
 
@@ -52,12 +61,15 @@ class SqliteReader(Reader):
     def begin_reading(self) -> None:
         self._execute("BEGIN")
 
-    def _first(self, statement: str, parameters: tuple[Any, ...], kind: type[R]) -> R | None:
+    def _all(self, statement: str, parameters: tuple[Any, ...], kind: type[R]) -> list[R]:
         try:
-            rows = self._execute(statement, parameters).fetchall()
-            return _record(rows[0], kind) if rows else None
+            return [_record(row, kind) for row in self._execute(statement, parameters)]
         except FAILURES as error:
             raise translate(error, self._pool.path) from None
+
+    def _first(self, statement: str, parameters: tuple[Any, ...], kind: type[R]) -> R | None:
+        records = self._all(statement, parameters, kind)
+        return records[0] if records else None
 
     def head(self, address: Address) -> HeadRecord | None:
         return self._first(sql.HEAD, (stream_of(address),), HeadRecord)
@@ -89,12 +101,25 @@ class SqliteReader(Reader):
             record for key in keys if (record := self._first(sql.KEY, (stream, key), KeyRecord))
         ]
 
+    def list_keys(self, address: Address, after: bytes, limit: int) -> list[KeyRecord]:
+        return self._all(sql.KEYS, (stream_of(address), after, limit), KeyRecord)
+
+    def old_keys(
+        self, address: Address, keep: int | None, before: int | None, limit: int
+    ) -> list[bytes]:
+        stream, rows = stream_of(address), []
+        if keep is not None:
+            rows += self._all(sql.KEYS_PAST_COUNT, (stream, limit, keep), list[bytes])
+        if before is not None:
+            rows += self._all(sql.KEYS_PAST_AGE, (stream, before, limit), list[bytes])
+        return list({row[0] for row in rows})[:limit]
+
     def instances(self, after: Address, limit: int) -> list[tuple[Address, HeadRecord]]:
-        try:
-            rows = self._execute(sql.INSTANCES, (after.state, after.instance, limit))
-            return [(Address(*_record(r[:2], list[str])), _record(r[2:], HeadRecord)) for r in rows]
-        except FAILURES as error:
-            raise translate(error, self._pool.path) from None
+        rows = self._all(sql.INSTANCES, (after.state, after.instance, limit), _Listed)
+        return [
+            (Address(r.state, r.instance), HeadRecord(r.revision, r.digest, r.oldest, r.body))
+            for r in rows
+        ]
 
     def close(self) -> None:
         self._finish()
@@ -130,25 +155,48 @@ class SqliteTurn(SqliteReader, Turn):
             sqlite.set_busy_timeout(BUSY_MILLISECONDS)
 
     def append(self, appends: Sequence[Append]) -> None:
-        add = self._connection.cursor.executemany
         try:
             for append in appends:
-                stream = stream_of(append.address)
-                self._move_head(stream, append)
-                add(
-                    sql.ADD_COMMIT, [(stream, c.revision, c.digest, c.body) for c in append.commits]
-                )
-                if append.keys:
-                    add(sql.ADD_KEY, [(stream, k.key, k.revision, k.body) for k in append.keys])
-                for snapshot in append.snapshots:
-                    self._execute(sql.ADD_SNAPSHOT, (stream, snapshot.revision, snapshot.body))
+                self._append(stream_of(append.address), append)
         except FAILURES as error:
             raise translate(error, self._pool.path) from None
+
+    def _append(self, stream: int, append: Append) -> None:
+        self._move_head(stream, append)
+        many = self._connection.cursor.executemany
+        if append.expected is not None and append.head.oldest > append.expected.oldest:
+            self._execute(sql.TRIM_COMMITS, (stream, append.head.oldest))
+            self._execute(sql.TRIM_SNAPSHOTS, (stream, append.head.oldest))
+        if append.forget:
+            many(sql.FORGET_KEY, [(stream, key) for key in append.forget])
+        many(sql.ADD_COMMIT, [(stream, c.revision, c.digest, c.body) for c in append.commits])
+        if append.keys:
+            many(sql.ADD_KEY, [(stream, k.key, k.revision, k.used_at, k.body) for k in append.keys])
+        for snapshot in append.snapshots:
+            self._execute(sql.ADD_SNAPSHOT, (stream, snapshot.revision, snapshot.body))
+
+    def drop(self, address: Address) -> None:
+        for statement in (sql.DROP_HEAD, sql.DROP_COMMITS, sql.DROP_SNAPSHOTS, sql.DROP_KEYS):
+            self._all(statement, (stream_of(address),), tuple)
+
+    def shrink(self, pages: int) -> bool:
+        """Stage cutting some free pages off the file. Gives whether any would be left."""
+        self._all(f"PRAGMA incremental_vacuum({pages})", (), tuple)
+        return self._first("PRAGMA freelist_count", (), list[int]) != [0]
+
+    def empty_log(self) -> None:
+        """After `commit`. If a reader is in the way, the next checkpoint will do it."""
+        sqlite = self._connection.sqlite
+        try:
+            sqlite.set_busy_timeout(50)
+            self._all("PRAGMA wal_checkpoint(TRUNCATE)", (), tuple)
+        finally:
+            sqlite.set_busy_timeout(BUSY_MILLISECONDS)
 
     def _move_head(self, stream: int, append: Append) -> None:
         address, was, head = append.address, append.expected, msgspec.structs.astuple(append.head)
         if was is not None:
-            self._execute(sql.MOVE_HEAD, (*head, stream, was.digest, was.oldest))
+            self._execute(sql.MOVE_HEAD, (*head, stream, was.digest, was.body))
             if not self._connection.sqlite.changes():
                 raise HeadMoved
         elif self.head(address) is None:

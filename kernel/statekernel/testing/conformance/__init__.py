@@ -11,23 +11,27 @@ from contextlib import closing
 
 import pytest
 
+from statekernel.testing.conformance.ageing import Ageing
 from statekernel.testing.conformance.awaiting import Awaiting
 from statekernel.testing.conformance.budgets import Budgets
-from statekernel.testing.conformance.harness import Connect, DriverHarness, Harness, WorkerHarness
+from statekernel.testing.conformance.harness import DriverHarness, Harness, WorkerHarness
 from statekernel.testing.conformance.history import History
 from statekernel.testing.conformance.keys import Keys
 from statekernel.testing.conformance.storage import Storage
+from statekernel.testing.conformance.transfer import Transfer
 from statekernel.testing.conformance.upgrades import Upgrades
+from statekernel.testing.conformance.upkeep import Upkeep
 from statekernel.testing.conformance.writes import Writes
+from statekernel.testing.stores import Connect
 
 __all__ = ["DriverConformance", "DriverHarness", "Harness", "StoreConformance", "WorkerHarness"]
 
 
-class StoreConformance(Writes, Keys, History, Budgets, Upgrades, Awaiting):
+class StoreConformance(Writes, Keys, History, Budgets, Upgrades, Upkeep, Awaiting):
     """What a store does on any backend. A subclass supplies a `harness` fixture."""
 
 
-class DriverConformance(StoreConformance, Storage):
+class DriverConformance(StoreConformance, Storage, Ageing, Transfer):
     """That, and what a driver owes the engine. A subclass supplies a `connect` fixture."""
 
     @pytest.fixture

@@ -2,20 +2,17 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 from statekernel import AsyncStore, Definition, Store
-from statekernel.drivers.base import Driver
 from statekernel.handle import Handle
 from statekernel.store import open_handle
 from statekernel.testing.conformance import samples
-from statekernel.testing.stores import handle_on
+from statekernel.testing.stores import Connect, handle_on
 from statekernel.testing.worker import RunningWorker
 
 S = TypeVar("S")
 E = TypeVar("E")
-Connect = Callable[[], Driver]
 
 
 class Harness(ABC):
@@ -54,7 +51,7 @@ class DriverHarness(Harness):
         self._connect_driver = connect
 
     def _connect(self, definition: Definition[S, E], instance: str) -> Handle[S, E]:
-        return handle_on(self._connect_driver(), definition, instance)
+        return handle_on(self._connect_driver, definition, instance)
 
 
 def _reference(definition: Definition[Any, Any]) -> str:

@@ -79,6 +79,7 @@ def define_shelf(name: str, **options: Any) -> sk.Definition[Shelf, ShelfEvent]:
 
 
 SHELF = define_shelf("conformance.shelf")
+BOUNDED = define_shelf("conformance.bounded", retention=sk.Retention(revisions=10, keys=20))
 SMALL = define_shelf(
     "conformance.small",
     budgets=sk.Budgets(event_bytes=300, state_bytes=600, depth=6, batch_events=3, key_length=32),
@@ -133,4 +134,4 @@ TALLY_2 = _tally(Sum, version=2, migrations={2: _rename_total})
 TALLY_2_STEPLESS = _tally(Sum, version=2)
 TALLY_2_FAILING = _tally(Sum, version=2, migrations={2: lambda state: state["absent"]})
 
-FIRST_SERVED = (SHELF, SMALL, TALLY)
+FIRST_SERVED = (SHELF, SMALL, BOUNDED, TALLY)

@@ -10,8 +10,9 @@ import statekernel as sk
 from statekernel.core.names import Address
 from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord, SnapshotRecord
 from statekernel.drivers.base import Driver, HeadMoved, Turn
-from statekernel.testing.conformance.harness import Connect, Harness
+from statekernel.testing.conformance.harness import Harness
 from statekernel.testing.conformance.samples import SHELF, Put
+from statekernel.testing.stores import Connect
 
 EVERY_BYTE = bytes(range(256))
 
@@ -27,7 +28,7 @@ def _append(address: Address, revision: int) -> Append:
         _head(revision),
         [CommitRecord(revision, _head(revision).digest, EVERY_BYTE)],
         [SnapshotRecord(revision, EVERY_BYTE)] if revision % 2 == 0 else [],
-        [KeyRecord(b"\0\xff%d" % revision, revision, EVERY_BYTE)],
+        [KeyRecord(b"\0\xff%d" % revision, revision, 1000 - revision, EVERY_BYTE)],
     )
 
 

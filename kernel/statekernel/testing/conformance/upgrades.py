@@ -62,3 +62,19 @@ class Upgrades:
                 store.dispatch(Add())
             assert store.read().json == b'{"total":1,"label":"first"}'
         assert (store.reset().revision, store.read().state) == (2, Sum())
+
+    def test_migrate_commits_once_and_its_dry_run_commits_nothing(self, harness: Harness) -> None:
+        old = harness.open(TALLY)
+        old.dispatch(Add(5))
+        new = harness.open(TALLY_2)
+        planned = new.migrate(dry_run=True)
+        assert (planned.from_version, planned.to_version, new.read().revision) == (1, 2, 1)
+        done = new.migrate()
+        assert (done.revision, done.patch, done.dry_run) == (2, planned.patch, False)
+        assert new.read().json == b'{"sum":5,"label":"first"}'
+        again = new.migrate()
+        assert (again.from_version, again.revision, again.patch) == (2, 2, [])
+        for call in (old.migrate, old.prune, old.delete):
+            with pytest.raises(sk.VersionMismatch):
+                call()
+        assert new.verify().revision == 2

@@ -1,0 +1,1 @@
+"""Benchmarks. Only ratios from one interleaved run mean anything; docs/performance.md has ours."""

@@ -1,0 +1,57 @@
+"""What the maintenance calls answer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+Progress = Callable[[int, int], None]
+"""Told how much of how much is done."""
+
+
+class Migrated(msgspec.Struct, frozen=True):
+    """If the two versions are equal, there was nothing to do."""
+
+    from_version: int
+    to_version: int
+    revision: int
+    """The head afterwards."""
+    patch: list[dict[str, Any]]
+    dry_run: bool
+
+    def __repr__(self) -> str:
+        versions = f"{self.from_version} to {self.to_version}"
+        return f"<Migrated {versions}, {len(self.patch)} operations, dry_run={self.dry_run}>"
+
+
+class Pruned(msgspec.Struct, frozen=True):
+    revisions: int
+    """How many revisions of this instance were removed."""
+    keys: int
+    oldest: int
+    """This instance's oldest revision afterwards."""
+    instances: list[str]
+    """The state's idle instances that were deleted."""
+    dry_run: bool
+
+
+class Verified(msgspec.Struct, frozen=True):
+    """What was checked and found whole."""
+
+    oldest: int
+    revision: int
+    cursor: str
+    commits: int
+    snapshots: int
+    keys: int
+
+
+class Copied(msgspec.Struct, frozen=True):
+    """An instance that a fork or an import made."""
+
+    state: str
+    instance: str
+    revision: int
+    cursor: str
+    already_there: bool = False
+    """The instance had this very head, so nothing was written."""

@@ -1,0 +1,157 @@
+"""Fork, export and import. A copy keeps revisions, cursors and keys, and is whole or absent."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from statekernel.core import archive, journal
+from statekernel.core.cursor import Position, cursor_of
+from statekernel.core.names import Address, address_of
+from statekernel.core.reports import Copied
+from statekernel.core.stored import HeadRecord
+from statekernel.drivers.base import Reader, Turn
+from statekernel.engine import audit, history
+from statekernel.engine.engine import Engine
+from statekernel.engine.loader import Loader
+from statekernel.errors import Corrupt, InvalidInput, RevisionConflict
+
+_ANOTHER_NAME = "choose another name, or delete it first"
+
+
+def fork(turn: Turn, source: Address, head: HeadRecord, at: Position, target: Address) -> Copied:
+    history.check_retained(source, at, head.oldest, head.revision)
+    digest = history.load(turn, source, at.revision).digest
+    history.check_mark(source, at, digest)
+    if existing := history.read_head(turn, target):
+        return _already_there(target, existing, digest, _ANOTHER_NAME)
+    loader = Loader(turn, target, audit.snapshot_at(turn, source, head.oldest, head.oldest))
+    for commits in audit.commit_chunks(turn, source, head.oldest + 1, at.revision):
+        for commit in commits:
+            loader.add_commit(commit)
+    for keys in audit.key_chunks(turn, source, head):
+        for key in keys:
+            if key.revision <= at.revision:
+                loader.add_key(key)
+    return _copied(target, loader.finish())
+
+
+def fork_untouched(
+    turn: Turn, source: Address, start: HeadRecord, at: Position, target: Address
+) -> Copied:
+    """An instance with no commit has nothing to copy: any other such instance is its fork."""
+    history.check_retained(source, at, 0, 0)
+    history.check_mark(source, at, start.digest)
+    if existing := history.read_head(turn, target):
+        return _already_there(target, existing, start.digest, _ANOTHER_NAME)
+    return _copied(target, start)
+
+
+def export(reader: Reader, address: Address, head: HeadRecord) -> Iterator[bytes]:
+    """Chunks of whole lines. Damage raises before the `end` line, so the result will not import."""
+    base = audit.snapshot_at(reader, address, head.oldest, head.oldest)
+    yield archive.write_lines([archive.Start.of(address, base)])
+    number, digest, key_count = base.number, base.digest, 0
+    for records in audit.commit_chunks(reader, address, number + 1, head.revision):
+        commits = journal.read_commits(address, number, digest, records)
+        yield archive.write_lines([archive.CommitLine.of(*pair) for pair in commits])
+        number, digest = records[-1].revision, records[-1].digest
+    if digest != head.digest:
+        raise journal.damaged(address, "its head does not match its last commit")
+    for keys in audit.key_chunks(reader, address, head):
+        yield archive.write_lines(map(archive.KeyLine.of, keys))
+        key_count += len(keys)
+    yield archive.write_lines([archive.End(number, digest.hex(), key_count)])
+
+
+def import_lines(
+    engine: Engine, lines: Iterable[bytes], *, instance: str | None = None, replace: bool = False
+) -> list[Copied]:
+    """Store every instance in an export, or none. Other writers wait until it ends.
+
+    `instance` renames what is imported. An instance that exists with another head is a conflict,
+    unless `replace` is set.
+    """
+    with engine.turn(()) as turn:
+        importer = _Importer(turn, instance, replace)
+        for number, text in enumerate(lines, 1):
+            try:
+                if (line := archive.read_line(text)) is not None:
+                    importer.take(line)
+            except (InvalidInput, RecursionError, msgspec.DecodeError) as error:
+                reason = (
+                    error.message if isinstance(error, InvalidInput) else "it is not valid JSON"
+                )
+                raise InvalidInput(f"line {number}: {reason}; nothing was imported") from None
+        if importer.loader is not None or not importer.copied:
+            raise InvalidInput("the export is empty or cut short; nothing was imported")
+    return list(importer.copied.values())
+
+
+class _Importer:
+    def __init__(self, turn: Turn, instance: str | None, replace: bool) -> None:
+        self._turn, self._instance, self._replace = turn, instance, replace
+        self._address = Address("", "")
+        self._existing: HeadRecord | None = None
+        self._last_key = b""
+        self.loader: Loader | None = None
+        self.copied: dict[Address, Copied] = {}
+
+    def take(self, line: archive.Line) -> None:
+        if isinstance(line, archive.Start):
+            self._start(line)
+        elif self.loader is None:
+            raise InvalidInput("a `start` line must come first")
+        else:
+            try:
+                self._add(self.loader, line)
+            except Corrupt as error:
+                if not hasattr(error, "fault"):
+                    raise  # The damage is in the store, not in the export.
+                raise InvalidInput(f"the export was edited or damaged: {error.fault}") from None
+
+    def _start(self, line: archive.Start) -> None:
+        if self.loader is not None:
+            raise InvalidInput("the instance before this line has no `end` line")
+        address = self._address = address_of(line.state, self._instance or line.instance)
+        if address in self.copied:
+            raise InvalidInput(f"{address} would be imported twice")
+        if self._replace:
+            self._turn.drop(address)
+        self._existing = None if self._replace else history.read_head(self._turn, address)
+        self.loader = Loader(None if self._existing else self._turn, address, line.base())
+        self._last_key = b""
+
+    def _add(
+        self, loader: Loader, line: archive.CommitLine | archive.KeyLine | archive.End
+    ) -> None:
+        if isinstance(line, archive.CommitLine):
+            loader.add_commit(line.record())
+        elif isinstance(line, archive.KeyLine):
+            if (record := line.record()).key <= self._last_key:
+                raise InvalidInput("the keys are repeated or out of order")
+            loader.add_key(record)
+            self._last_key = record.key
+        else:
+            head = loader.finish()
+            if archive.End(head.revision, head.digest.hex(), loader.key_count) != line:
+                raise InvalidInput("commits or keys before this `end` line are missing")
+            self.loader = None
+            self.copied[self._address] = (
+                _already_there(self._address, self._existing, head.digest, "use replace to drop it")
+                if self._existing
+                else _copied(self._address, head)
+            )
+
+
+def _copied(address: Address, head: HeadRecord, *, already_there: bool = False) -> Copied:
+    cursor = cursor_of(head.revision, head.digest)
+    return Copied(address.state, address.instance, head.revision, cursor, already_there)
+
+
+def _already_there(address: Address, existing: HeadRecord, digest: bytes, advice: str) -> Copied:
+    """The same head again is a retry, and succeeds."""
+    copied = _copied(address, existing, already_there=True)
+    if existing.digest != digest:
+        message = f"{address} already exists, at revision {existing.revision}; {advice}"
+        raise RevisionConflict(message, head=existing.revision, cursor=copied.cursor)
+    return copied

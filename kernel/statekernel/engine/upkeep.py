@@ -1,0 +1,97 @@
+"""The engine as an `Upkeep`: migrate, prune, verify, fork, delete and export one instance."""
+
+from collections.abc import Generator
+
+from statekernel.clock import Deadline
+from statekernel.core import journal, raw
+from statekernel.core.changes import PageQuery
+from statekernel.core.cursor import Position
+from statekernel.core.diff import diff_documents
+from statekernel.core.migrate import check_not_newer, current_document
+from statekernel.core.names import address_of
+from statekernel.core.reports import Copied, Migrated, Progress, Pruned, Verified
+from statekernel.core.retention import KEEP_ALL, Retention
+from statekernel.core.writes import Write
+from statekernel.drivers.base import Reader
+from statekernel.engine import audit, history, maintenance, transfer
+from statekernel.engine.instance import Instance
+from statekernel.errors import Corrupt, InvalidInput, UnknownState
+
+_TURN_SECONDS = 30
+
+
+class LocalUpkeep:
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self._engine, self._address = instance.engine, instance.address
+
+    def migrate(self, *, dry_run: bool) -> Migrated:
+        instance = self._instance
+        definition, head = instance.defined(), instance.read(None)
+        check_not_newer(definition, head.version)
+        versions = head.version, definition.version
+        if head.version == definition.version:
+            return Migrated(*versions, head.number, [], dry_run)
+        if dry_run:
+            ops = diff_documents(head.document, current_document(definition, head))
+            return Migrated(*versions, head.number + 1, raw.parse(raw.encode(ops)), dry_run)
+        [outcome] = instance.write(Write("migrate", Deadline(_TURN_SECONDS)))
+        if outcome.skipped:  # Another process got there first.
+            return Migrated(definition.version, definition.version, outcome.revision, [], dry_run)
+        page = instance.changes(PageQuery(Position(outcome.revision - 1), limit=1))
+        return Migrated(*versions, outcome.revision, page.changes[0].patch, dry_run)
+
+    def prune(
+        self, retention: Retention | None, *, dry_run: bool, progress: Progress | None = None
+    ) -> Pruned:
+        definition = self._instance.definition
+        if retention is None:
+            retention = definition.retention if definition else KEEP_ALL
+        if not isinstance(retention, Retention):
+            raise InvalidInput("prune takes a Retention(...), or nothing")
+        with self._engine.driver.reader() as reader:
+            self._check_not_newer(reader)
+        return maintenance.prune(
+            self._engine, self._address, retention, dry_run=dry_run, progress=progress
+        )
+
+    def verify(self, progress: Progress | None = None) -> Verified:
+        with self._engine.driver.reader() as reader:
+            if head := history.read_head(reader, self._address):
+                return audit.verify(reader, self._address, head, progress)
+            return Verified(0, 0, self._instance.head(reader).revision.cursor, 0, 0, 0)
+
+    def fork(self, to: str, at: Position | None) -> Copied:
+        source, target = self._address, address_of(self._address.state, to)
+        if source == target:
+            raise InvalidInput(f"{source} cannot be forked onto itself; choose another name")
+        with self._engine.turn([source, target]) as turn:
+            head = history.read_head(turn, source)
+            if head is None:
+                start = self._instance.head(turn).record
+                return transfer.fork_untouched(turn, source, start, at or Position(0), target)
+            return transfer.fork(turn, source, head, at or Position(head.revision), target)
+
+    def delete(self) -> bool:
+        with self._engine.turn([self._address]) as turn:
+            try:
+                stored = history.read_head(turn, self._address) is not None
+                self._check_not_newer(turn)
+            except Corrupt:
+                stored = True  # Deleting is one way to be rid of a damaged instance.
+            turn.drop(self._address)
+        self._engine.driver.reclaim()
+        return stored
+
+    def export(self) -> Generator[bytes, None, None]:
+        with self._engine.driver.reader() as reader:
+            head = history.read_head(reader, self._address)
+            if head is None:
+                raise UnknownState(f"{self._address} has no commit, so there is nothing to export")
+            yield from transfer.export(reader, self._address, head)
+
+    def _check_not_newer(self, reader: Reader) -> None:
+        """Older code must not remove what newer code, with its own retention, would keep."""
+        definition, head = self._instance.definition, history.read_head(reader, self._address)
+        if definition is not None and head is not None:
+            check_not_newer(definition, journal.read_head(self._address, head).version)
