@@ -1,0 +1,27 @@
+"""The arguments and options that commands share, so that each is spelt and explained once."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+State = Annotated[str, Argument(metavar="STATE", help="The state's name, such as acme.board.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do it without asking.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen, and change nothing.")]
+Instance = Annotated[
+    str | None, Option("--instance", "-i", metavar="NAME", help="The instance of the state.")
+]
+App = Annotated[
+    str | None, Option("--app", metavar="NAME", help="The app whose state root is meant.")
+]
+Url = Annotated[
+    str | None,
+    Option("--url", metavar="URL", help="A worker or storage, in place of STATEKERNEL_URL."),
+]
+Module = Annotated[
+    str | None,
+    Option("--module", "-m", metavar="FILE", help="file.py or package.module that defines STATE."),
+]
+Revision = Annotated[
+    str | None, Option("--revision", metavar="N", help="A revision or cursor, not the head.")
+]
