@@ -1,18 +1,24 @@
-"""A worker's URL and credentials, and the two loops that carry an exchange through."""
+"""A worker's URL and credentials, and the loops that carry an exchange through."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from math import inf
 from typing import TypeVar
 
+from statekernel.clock import Deadline
+from statekernel.core.budgets import Budgets
 from statekernel.core.writes import TimeLimit
 from statekernel.errors import InvalidInput, StoreClosed
 from statekernel.locations import setting
 from statekernel_client import discovery, wire
-from statekernel_client.exchange import Exchange
+from statekernel_client.exchange import Exchange, LongExchange
 from statekernel_client.transport import Attempt, Transport
 
 R = TypeVar("R")
+Body = bytes | Iterator[bytes] | None
+
+PATIENCE = Budgets().seconds
 
 
 class Connection:
@@ -29,19 +35,38 @@ class Connection:
         self._closed = False
         self.url = url
 
-    def attempt(
-        self, method: str, target: str, body: bytes | None = None, timeout: float = inf
-    ) -> Attempt:
+    def attempt(self, method: str, target: str, body: Body = None, timeout: float = inf) -> Attempt:
         if self._closed:
             raise StoreClosed(f"the connection to {self.url} is closed")
         token = self._token or discovery.token_for(self.url, self._root)
         headers = self._headers
         if token is not None and discovery.is_token(token):
             headers = {**headers, "authorization": f"Bearer {token}"}
+        if body is not None and not isinstance(body, bytes):
+            headers = {**headers, "content-type": wire.LINES}
         return Attempt(method, target, headers, body, timeout)
 
     def get(self, target: str, decode: Callable[[bytes], R], deadline: TimeLimit) -> R:
         return self.run(Exchange(self.url, lambda: self.attempt("GET", target), decode, deadline))
+
+    def once(
+        self, method: str, target: str, body: Body, decode: Callable[[bytes], R], *, changes: bool
+    ) -> R:
+        """A long call, never sent twice. If it `changes` things, silence is `OutcomeUnknown`."""
+        attempt = partial(self.attempt, method, target, body)
+        return self.run(
+            LongExchange(self.url, attempt, decode, Deadline(PATIENCE), changes=changes)
+        )
+
+    def download(self, target: str) -> Generator[bytes, None, None]:
+        """JSON Lines as they arrive, cut anywhere."""
+        attempt = partial(self.attempt, "GET", target)
+        exchange = LongExchange(self.url, attempt, len, Deadline(PATIENCE), changes=False)
+        while True:
+            answer = yield from self._transport.stream(exchange.next_attempt(), wire.LINES)
+            if exchange.settle(answer) is not None:
+                return
+            time.sleep(exchange.pause())
 
     def run(self, exchange: Exchange[R]) -> R:
         while (result := exchange.settle(self._transport.send(exchange.next_attempt()))) is None:

@@ -1,10 +1,10 @@
 """One call to the worker, over as many attempts as its time allows. No I/O happens here.
 
-Every write has a key, so sending it again is safe. A write is reported as not committed only if
-no attempt at it can have been.
+Every write has a key, so sending it again is safe. Upkeep has none, and is sent at most once. A
+change is reported as not made only if no attempt at it can have been.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 import msgspec
@@ -26,6 +26,7 @@ R = TypeVar("R")
 
 # The worker has as long as the caller; this is for its answer, which may be a refusal, to arrive.
 _GRACE = 0.2
+_LONGEST_CALL = 6 * 3600.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
 # Refusals that the worker makes only after finding that the key has no receipt.
 _AFTER_KEY_LOOKUP = frozenset(
@@ -109,4 +110,43 @@ class Exchange(Generic[R]):
             return outcome_unknown(
                 f"an attempt went unanswered, and then: {error.message}", self._key
             )
+        return error
+
+
+class LongExchange(Exchange[R]):
+    """A call that may take hours. The deadline bounds only the attempts to reach the worker."""
+
+    def __init__(
+        self,
+        url: str,
+        attempt: Callable[[], Attempt],
+        decode: Callable[[bytes], R],
+        deadline: TimeLimit,
+        *,
+        changes: bool,
+    ) -> None:
+        super().__init__(url, attempt, decode, deadline)
+        self._changes = changes
+        self._streamed = False
+
+    def next_attempt(self) -> Attempt:
+        attempt = super().next_attempt()
+        attempt.timeout = _LONGEST_CALL
+        self._streamed = isinstance(attempt.body, Iterator)
+        return attempt
+
+    def _retry(self, failure: Failure) -> None:
+        if failure.sent:
+            self.in_doubt = True
+            raise self._final(Unavailable(f"the worker at {self._url} {failure.reason}"))
+        super()._retry(failure)
+
+    def _token_changed(self) -> bool:
+        # A refused attempt has used up the start of a streamed body.
+        return not self._streamed and super()._token_changed()
+
+    def _final(self, error: StateError) -> StateError:
+        if self.in_doubt and self._changes:
+            advice = "The change may or may not be made; look before asking for it again"
+            return OutcomeUnknown(f"{error.message}. {advice}")
         return error

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from statekernel.backend import Info
+from statekernel.backend import Info, Upkeep
 from statekernel.clock import Deadline
 from statekernel.connect import Target
 from statekernel.core import raw
@@ -20,9 +20,10 @@ from statekernel.core.names import Address
 from statekernel.core.writes import Outcome, Write
 from statekernel.locations import find_root
 from statekernel_client import wire
-from statekernel_client.connection import Connection
+from statekernel_client.connection import PATIENCE, Connection
 from statekernel_client.exchange import Exchange
 from statekernel_client.transport import Attempt
+from statekernel_client.upkeep import RemoteUpkeep
 
 _LONG_POLL = 25.0  # Short enough for the proxies that give up on a quiet request after 30 s.
 
@@ -69,6 +70,9 @@ class Remote:
         info = self._connection.get(f"{self._path}/info", _info, self._time())
         return msgspec.structs.replace(info, worker=self._connection.url, rule=self._rule)
 
+    def upkeep(self) -> Upkeep:
+        return RemoteUpkeep(self._connection, self._path)
+
     async def leave_loop(self) -> None:
         await self._connection.leave_loop()
 
@@ -76,7 +80,7 @@ class Remote:
         self._connection.close()
 
     def _time(self, extra: float = 0) -> Deadline:
-        return Deadline(max(self._budgets.seconds, Budgets().seconds) + extra)
+        return Deadline(max(self._budgets.seconds, PATIENCE) + extra)
 
     def _writing(self, write: Write) -> Exchange[list[Outcome]]:
         route, body = _request(write)
@@ -121,8 +125,6 @@ class Remote:
 def _request(write: Write) -> tuple[str, wire.Request]:
     if write.kind == "reset":
         return "reset", wire.ResetRequest(key=write.key, state=Raw(write.state or b"null"))
-    if write.kind == "migrate":
-        return "migrate", wire.Request(key=write.key)
     if len(write.events) == 1:
         [(name, payload)] = write.events
         return "dispatch", wire.DispatchRequest(name, Raw(payload), write.with_state, key=write.key)

@@ -1,5 +1,7 @@
 """The only use of httpx. Its bare transports know no proxy, redirect or cookie."""
 
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import httpx
@@ -12,13 +14,14 @@ if TYPE_CHECKING:
 
 # Shorter than the worker's keep-alive, so that it never closes a connection under a request.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=30)
+_CONNECT_SECONDS = 10
 
 
 class Attempt(msgspec.Struct, gc=False):
     method: str
     target: str  # path and query
     headers: dict[str, str]
-    body: bytes | None
+    body: bytes | Iterator[bytes] | None
     timeout: float
 
 
@@ -63,6 +66,20 @@ class Transport:
         except httpx.RequestError as error:
             return _failure(error)
 
+    def stream(self, attempt: Attempt, media_type: str) -> Generator[bytes, None, Answer | Failure]:
+        """As `send`, but a body of this type is yielded as it arrives, and not kept."""
+        try:
+            with closing(self._sync.handle_request(self._request(attempt))) as response:
+                if (response.status_code, response.headers.get("content-type")) != (
+                    200,
+                    media_type,
+                ):
+                    return _answer(response, response.read())
+                yield from response.iter_bytes()
+                return _answer(response, b"")
+        except httpx.RequestError as error:
+            return _failure(error)
+
     async def send_async(self, attempt: Attempt) -> Answer | Failure:
         import asyncio
 
@@ -88,7 +105,8 @@ class Transport:
         self._sync.close()
 
     def _request(self, attempt: Attempt) -> httpx.Request:
-        limits = dict.fromkeys(("connect", "read", "write", "pool"), attempt.timeout)
+        limits = dict.fromkeys(("read", "write", "pool"), attempt.timeout)
+        limits["connect"] = min(attempt.timeout, _CONNECT_SECONDS)
         # As an extension, the target saves parsing a URL for each call.
         extensions = {"timeout": limits, "target": self._prefix + attempt.target.encode()}
         return httpx.Request(

@@ -1,24 +1,30 @@
 """The JSON bodies of the HTTP API, shared by the client, the worker and the OpenAPI document."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import UNSET, Meta, Raw, UnsetType
 
-from statekernel.core.cursor import parse_position
+from statekernel.core.cursor import MAX_REVISION, parse_position
 from statekernel.core.document import Document
 from statekernel.core.journal import Revision
 from statekernel.core.raw import NULL
+from statekernel.core.reports import Copied
+from statekernel.core.retention import Retention
 from statekernel.core.writes import Outcome
 from statekernel.errors import BY_CODE, StateError
 
 VERSION_HEADER = "statekernel-version"
 PROBLEM = "application/problem+json"
+LINES = "application/jsonl"
 LONGEST_WAIT = 60.0
+_LONGEST_AGE = 1e12
 
 At = Annotated[int, Meta(ge=0)] | str
 Seconds = Annotated[float, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=1, le=MAX_REVISION)]
+Age = Annotated[float, Meta(gt=0, le=_LONGEST_AGE)]
 
 
 class Request(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
@@ -52,6 +58,75 @@ class ResetRequest(Request):
     """Without `state`, the initial state."""
 
     state: Raw = msgspec.field(default_factory=lambda: NULL)
+
+
+class NoArguments(msgspec.Struct, forbid_unknown_fields=True):
+    pass
+
+
+class MigrateRequest(msgspec.Struct, forbid_unknown_fields=True):
+    dry_run: bool = False
+
+
+class Bounds(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A retention. Ages are seconds. Keys are bounded by `keys` or by `key_age`, not by both."""
+
+    revisions: Count | None = None
+    age: Age | None = None
+    keys: Count | None = None
+    key_age: Age | None = None
+    idle: Age | None = None
+
+    def __post_init__(self) -> None:
+        if self.keys is not None and self.key_age is not None:
+            raise ValueError("give `keys` or `key_age`, not both")
+
+    @classmethod
+    def of(cls, retention: Retention) -> "Bounds":
+        keys = retention.keys
+        count, age = (None, keys) if isinstance(keys, timedelta) else (keys, None)
+        return cls(
+            revisions=retention.revisions and min(retention.revisions, MAX_REVISION),
+            age=_seconds(retention.age),
+            keys=count and min(count, MAX_REVISION),
+            key_age=_seconds(age),
+            idle=_seconds(retention.idle),
+        )
+
+    def retention(self) -> Retention:
+        keys: int | timedelta | None = self.keys
+        if self.key_age is not None:
+            keys = max(timedelta(seconds=self.key_age), timedelta.resolution)
+        return Retention(revisions=self.revisions, age=self.age, keys=keys, idle=self.idle)
+
+
+def _seconds(age: timedelta | float | None) -> float | None:
+    seconds = age.total_seconds() if isinstance(age, timedelta) else age
+    return seconds and min(seconds, _LONGEST_AGE)
+
+
+class PruneRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """Without `retention`, that of the worker's definition."""
+
+    retention: Bounds | None = None
+    dry_run: bool = False
+
+
+class ForkRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """`to` names the new instance. Without `revision`, the fork is of the head."""
+
+    to: str
+    revision: At | None = None
+
+
+class Deleted(msgspec.Struct):
+    """False if nothing was stored."""
+
+    deleted: bool
+
+
+class Imported(msgspec.Struct):
+    instances: list[Copied]
 
 
 class Receipt(msgspec.Struct, omit_defaults=True):
@@ -153,3 +228,9 @@ class Problem(msgspec.Struct, omit_defaults=True):
         members = {name: getattr(self, name) for name in self.__struct_fields__[5:]}
         details = {name: value for name, value in members.items() if value is not UNSET}
         return BY_CODE.get(self.code, StateError)(self.detail, **details)
+
+
+class ProblemLine(msgspec.Struct, tag_field="line", tag="problem"):
+    """Ends an export that failed after its answer began."""
+
+    problem: Problem

@@ -56,6 +56,14 @@ class Catalog:
     def served(self) -> list[tuple[Definition[Any, Any], Engine]]:
         return [(self.definitions[name], engine) for name, engine in self._engine_of.items()]
 
+    @property
+    def subscribers(self) -> int:
+        return sum(engine.feed.subscribers for engine in self.engines.values())
+
+    @property
+    def stopping(self) -> bool:
+        return any(engine.feed.closed for engine in self.engines.values())
+
     def engine(self, state: str) -> Engine:
         if state in self._engine_of:
             return self._engine_of[state]

@@ -18,9 +18,10 @@ from statekernel.core.schemas import json_schema
 from statekernel.engine.engine import Engine
 from statekernel.engine.instance import effective_lifetime
 from statekernel_client import wire
-from statekernel_service.api.openapi import documented
-from statekernel_service.api.requests import catalog_of
+from statekernel_service.api.openapi import documented, documented_text
+from statekernel_service.api.requests import catalog_of, metrics_of
 from statekernel_service.api.responses import json_response
+from statekernel_service.metrics import MEDIA_TYPE
 
 router = APIRouter(tags=["worker"])
 
@@ -119,10 +120,16 @@ async def runtime(request: Request) -> Response:
         __version__,
         [definition.name for definition, _ in catalog.served],
         [Storage(engine.driver.location, engine.rule, engine.driver.durable) for engine in engines],
-        sum(engine.feed.subscribers for engine in engines),
+        catalog.subscribers,
         list(dict.fromkeys([*request.app.state.root_faults(), *faults])),
     )
     return json_response(body)
+
+
+@router.get("/metrics", **documented_text(MEDIA_TYPE))
+async def metrics(request: Request) -> Response:
+    """The worker's figures, for Prometheus."""
+    return Response(metrics_of(request).render(), media_type=MEDIA_TYPE)
 
 
 @router.get("/healthz", **documented(Health))

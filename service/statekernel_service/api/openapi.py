@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
+from starlette.responses import Response
 
 from statekernel import Change
 from statekernel.core.names import NAME_PATTERN
@@ -26,23 +27,35 @@ def _content(kind: Any, media_type: str = "application/json") -> dict[str, Any]:
     return {media_type: {"schema": {"$ref": _REFERENCE.format(name=kind.__name__)}}}
 
 
+def _text(media_type: str) -> dict[str, Any]:
+    return {media_type: {"schema": {"type": "string"}}}
+
+
 def documented(answer: Any, *, body: Any = None) -> dict[str, Any]:
-    """A route decorator's arguments, for msgspec types that FastAPI cannot read by itself."""
+    """A route decorator's arguments, for msgspec types that FastAPI cannot read by itself.
+
+    A `body` that is not JSON is given as its media type.
+    """
     extra: dict[str, Any] = {
         "responses": {"200": {"description": "OK", "content": _content(answer)}}
     }
-    if body is not None:
+    if isinstance(body, str):
+        extra["requestBody"] = {"required": True, "content": _text(body)}
+    elif body is not None:
         extra["requestBody"] = {"required": True, "content": _content(body)}
     return {"openapi_extra": extra}
+
+
+def documented_text(media_type: str, description: str = "OK") -> dict[str, Any]:
+    answer = {"description": description, "content": _text(media_type)}
+    return {"response_class": Response, "openapi_extra": {"responses": {"200": answer}}}
 
 
 def documented_stream() -> dict[str, Any]:
     events = {"snapshot": wire.Snapshot, "change": Change, "resync": wire.Resync}
     _types.extend(events.values())
     listed = ", ".join(f"`{name}` is a {kind.__name__}" for name, kind in events.items())
-    content = {"text/event-stream": {"schema": {"type": "string"}}}
-    answer = {"description": f"The data of {listed}.", "content": content}
-    return {"openapi_extra": {"responses": {"200": answer}}}
+    return documented_text("text/event-stream", f"The data of {listed}.")
 
 
 def build(app: FastAPI) -> dict[str, Any]:
@@ -84,7 +97,6 @@ def _complete(path: str, method: str, operation: dict[str, Any], problems: dict[
         parameters.append(_header("Idempotency-Key", "The key, if the body has none."))
     if path.endswith("/stream"):
         parameters.append(_header("Last-Event-ID", "The cursor to resume from."))
-        answers["200"]["content"].pop("application/json")
     if path.endswith("{instance}") and method == "get":
         parameters.append(_header("If-None-Match", "An ETag from an earlier read."))
         answers["304"] = {"description": "The revision is the one that `If-None-Match` names."}
@@ -97,7 +109,7 @@ def _complete(path: str, method: str, operation: dict[str, Any], problems: dict[
     if path in PUBLIC_PATHS:
         operation["security"] = []
     for status in problems:
-        possible = "{state}" in path and (method != "get" or status not in _WRITES_ONLY)
+        possible = method != "get" or ("{state}" in path and status not in _WRITES_ONLY)
         if possible or status == 403 or (status == 401 and path not in PUBLIC_PATHS):
             answers[str(status)] = {"$ref": f"#/components/responses/Problem{status}"}
 

@@ -8,10 +8,12 @@ from typing import TypeVar
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 
-from statekernel import BudgetExceeded, Budgets, InvalidInput, VersionMismatch
+from statekernel import BudgetExceeded, Budgets, Forbidden, InvalidInput, VersionMismatch
+from statekernel.core.names import OWNER
 from statekernel.engine.instance import Instance
 from statekernel_client import wire
 from statekernel_service.catalog import Catalog
+from statekernel_service.metrics import Metrics
 
 B = TypeVar("B")
 
@@ -22,6 +24,22 @@ _ENVELOPE_BYTES = 64 << 10
 def catalog_of(request: Request) -> Catalog:
     catalog: Catalog = request.app.state.catalog
     return catalog
+
+
+def metrics_of(request: Request) -> Metrics:
+    metrics: Metrics = request.app.state.metrics
+    return metrics
+
+
+async def owner_only(request: Request) -> None:
+    if request.scope["statekernel.actor"] != OWNER:
+        raise Forbidden("only the owner's token may use this route")
+
+
+async def no_query(request: Request) -> None:
+    """Were it ignored, `?dry_run=true` would do for real what its sender meant to try."""
+    if request.scope["query_string"]:
+        raise InvalidInput("this route takes no query parameter; nothing was done")
 
 
 def header(request: Request, name: bytes) -> bytes | None:

@@ -1,11 +1,13 @@
 """The routes that commit."""
 
+from time import perf_counter
+
 import msgspec
 from fastapi import APIRouter
 from starlette.requests import Request
 from starlette.responses import Response
 
-from statekernel import Budgets, InvalidInput
+from statekernel import Budgets, InvalidInput, StateError
 from statekernel.clock import Deadline
 from statekernel.core.cursor import parse_position
 from statekernel.core.raw import NULL
@@ -14,7 +16,7 @@ from statekernel.core.writes import Write
 from statekernel.engine.instance import Instance
 from statekernel_client import wire
 from statekernel_service.api.openapi import documented
-from statekernel_service.api.requests import header, instance_of, read_body
+from statekernel_service.api.requests import header, instance_of, metrics_of, read_body
 from statekernel_service.api.responses import json_response
 
 router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["write"])
@@ -85,5 +87,11 @@ def _key(in_header: bytes | None, in_body: str | None) -> str | None:
 
 
 async def _commit(request: Request, instance: Instance, write: Write) -> list[wire.Receipt]:
-    outcomes = await instance.write_async(write, request.is_disconnected)
+    meter, started = metrics_of(request).meters[instance.address.state], perf_counter()
+    try:
+        outcomes = await instance.write_async(write, request.is_disconnected)
+    except StateError as error:
+        meter.count(error.code, perf_counter() - started)
+        raise
+    meter.answered(outcomes, perf_counter() - started)
     return [wire.Receipt.of(outcome) for outcome in outcomes]

@@ -1,0 +1,51 @@
+"""Applies each served definition's retention, to instances that nobody writes to as well."""
+
+import asyncio
+import logging
+from datetime import timedelta
+from typing import Any
+
+from statekernel import Definition, Retention, StateError
+from statekernel.core.retention import KEEP_ALL, microseconds
+from statekernel.engine import maintenance
+from statekernel.engine.engine import Engine
+from statekernel.errors import origin_of
+from statekernel_service.catalog import Catalog
+
+log = logging.getLogger("statekernel.worker")
+
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 600.0
+
+
+async def sweep_forever(catalog: Catalog) -> None:
+    """Sweep now and then periodically, until cancelled. With no retention it returns at once.
+
+    A sweep that is under way ends after its current step, once the catalog's streams are ended.
+    """
+    one_at_a_time = asyncio.Lock()  # So that sweeps leave threads and turns for requests.
+    async with asyncio.TaskGroup() as tasks:
+        for definition, engine in catalog.served:
+            if definition.retention != KEEP_ALL:
+                tasks.create_task(_sweep_state(definition, engine, one_at_a_time))
+
+
+def pause_for(retention: Retention) -> float:
+    """An eighth of the shortest age, so that little outlives its bound by much."""
+    keys = retention.keys if isinstance(retention.keys, timedelta) else None
+    pauses = [microseconds(age) / 8e6 for age in (retention.age, keys, retention.idle) if age]
+    return max(_SHORTEST_PAUSE, min([_LONGEST_PAUSE, *pauses]))
+
+
+async def _sweep_state(
+    definition: Definition[Any, Any], engine: Engine, lock: asyncio.Lock
+) -> None:
+    name, retention = definition.name, definition.retention
+    while True:
+        try:
+            async with lock:
+                await asyncio.to_thread(maintenance.sweep, engine, name, retention)
+        except Exception as error:
+            # Only our own messages are known to quote no value.
+            reason = error.message if isinstance(error, StateError) else origin_of(error)
+            log.error("sweeping %s failed, and will be tried again: %s", name, reason)
+        await asyncio.sleep(pause_for(retention))
