@@ -5,7 +5,7 @@ GENERATED_SQL := kernel/statekernel/drivers/sqlite/generated.py
 PRINT_SQL := $(BIN)/python -m statekernel.drivers.sqlite.generate
 PRINT_OPENAPI := $(BIN)/python -m statekernel_service.api.app
 
-.PHONY: run test lint format generate bench
+.PHONY: run test lint format generate bench torture
 
 run: $(VENV)/.runtime ## Serve the example, with its state in .state
 	STATEKERNEL_STATE_ROOT="$${STATEKERNEL_STATE_ROOT:-.state}" $(BIN)/statekernel serve examples/board.py
@@ -31,6 +31,9 @@ generate: $(VENV)/.dev
 
 bench: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks
+
+torture: $(VENV)/.runtime ## Takes KILLS and SEED; see docs/proof.md
+	PYTHONPATH=tests $(BIN)/python -m torture $(if $(KILLS),--kills $(KILLS)) $(if $(SEED),--seed $(SEED))
 
 $(VENV)/.runtime: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

@@ -1,0 +1,86 @@
+"""How often a run met each thing that it claims to test. A zero fails the run."""
+
+from torture import history as h
+from torture import roles
+
+DISK_FULL = "disk-full refusals"
+OLD_CODE = ["old direct writers refused", "old remote writers refused"]
+_NAMES = [
+    "kills",
+    "kills with a write in flight",
+    "kills of the worker",
+    "pauses",
+    "acknowledged writes",
+    "acknowledged direct writes",
+    "acknowledged remote writes",
+    "acknowledged batches",
+    "unanswered writes",
+    "replayed keys",
+    "swaps won",
+    *sorted(h.VERDICTS),
+    DISK_FULL,
+    "reads of the head",
+    "reads of the past",
+    "prunes that removed history",
+    "verifies",
+    "migrations",
+    *OLD_CODE,
+    *[f"{what} {name}" for what in ("deliveries to", "resyncs of") for name in roles.SUBSCRIBERS],
+]
+
+
+class Tally(dict):
+    def __init__(self):
+        super().__init__(dict.fromkeys(_NAMES, 0))
+
+    def count(self, record, call):
+        for name, happened in _facts(record, call).items():
+            if happened:
+                self[name] += 1
+
+    def missing(self, excused=()):
+        return [name for name, count in self.items() if not count and name not in excused]
+
+
+def _facts(record, call):
+    route = record.who.partition("-")[0]
+    match record:
+        case h.Struck(fault="kill"):
+            return {
+                "kills": True,
+                "kills with a write in flight": record.write_in_flight,
+                "kills of the worker": record.who == "worker",
+                "unanswered writes": record.write_in_flight and record.who in roles.WRITERS,
+            }
+        case h.Struck():
+            return {"pauses": record.fault == "pause"}
+        case h.Acknowledged(replayed=True):
+            return {"replayed keys": True}
+        case h.Acknowledged():
+            return {
+                "acknowledged writes": True,
+                f"acknowledged {route} writes": True,
+                "acknowledged batches": len(record.revisions) > 1,
+                "swaps won": call.write.expected is not None,
+            }
+        case h.Failed() if call and call.write:
+            old = record.code == "version-mismatch" and call.code_version == 1
+            return {
+                record.code: record.code in h.VERDICTS,
+                "unanswered writes": record.code == "outcome-unknown",
+                DISK_FULL: record.code == "unavailable" and "disk" in record.message,
+                f"old {route} writers refused": old,
+            }
+        case h.Resynced():
+            return {f"resyncs of {record.who}": True}
+        case h.Delivered():
+            return {f"deliveries to {record.who}": True}
+        case h.Read():
+            return {"reads of the head" if call.revision is None else "reads of the past": True}
+        case h.Pruned():
+            return {"prunes that removed history": record.removed}
+        case h.Verified():
+            return {"verifies": True}
+        case h.Migrated():
+            return {"migrations": True}
+    return {}
