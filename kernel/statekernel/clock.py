@@ -18,7 +18,7 @@ class Deadline:
     __slots__ = ("seconds", "cancelled", "_ends")
 
     def __init__(self, seconds: float) -> None:
-        if not isinstance(seconds, int | float) or not seconds >= 0:
+        if not isinstance(seconds, (int, float)) or not seconds >= 0:
             raise InvalidInput("a timeout is a number of seconds, 0 or more")
         self.seconds = min(seconds, MAX_SECONDS)
         self.cancelled = False

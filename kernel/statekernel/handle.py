@@ -99,14 +99,11 @@ class Handle(Generic[S, E]):
         with_state: bool,
         timeout: float | None,
     ) -> Write:
-        # One past the budget is enough for a refusal, even from an endless iterator.
-        most = (
-            len(events)
-            if isinstance(events, list | tuple)
-            else self.definition.budgets.batch_events + 1
-        )
-        encoded = [self._encode(event) for event in islice(events, most)]
-        expected_at = _position(expected, "expected_revision")
+        if not isinstance(events, (list, tuple)):
+            # One past the budget is enough for a refusal, even from an endless iterator.
+            events = islice(events, self.definition.budgets.batch_events + 1)
+        encoded = list(map(self._encode, events))
+        expected_at = None if expected is None else parse_position(expected, "expected_revision")
         return Write("events", self.deadline(timeout), encoded, None, key, expected_at, with_state)
 
     def reset(
@@ -162,7 +159,7 @@ class Handle(Generic[S, E]):
         name = definition.event_names.get(type(event))
         try:
             if name is not None:
-                return name, definition.event_codecs[name].dump(event)
+                return name, definition.event_codecs[name].dump_with_copy(event)[0]
             if isinstance(event, Event) and isinstance(event.name, str):
                 name = event.name.encode(errors="replace").decode()
                 return name, dump_untyped(event.payload)

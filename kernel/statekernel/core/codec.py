@@ -81,6 +81,7 @@ class Codec(Generic[T]):
             self._decode = msgspec.json.Decoder(hint, dec_hook=_decode_other).decode
         self._needs_tidying = needs_tidying(hint)
         self._has_defaults = has_defaults(hint)
+        self._is_plain = self._trust_equality and not self._needs_tidying
 
     def decode(self, data: bytes) -> T:
         try:
@@ -97,7 +98,18 @@ class Codec(Generic[T]):
 
     def dump(self, value: T) -> bytes:
         """The stored form of any value, proved by reading it back."""
-        return self.encode(self.read_back(value))
+        return self.dump_with_copy(value)[0]
+
+    def dump_with_copy(self, value: T) -> tuple[bytes, list[T]]:
+        """Also the copy that was read back, if that is just what `decode` would give."""
+        if self._is_plain:
+            try:
+                back = self._decode(self._encode(value))
+                if back == value:
+                    return self._encode(back), [back]
+            except Exception:
+                pass  # The long way round meets the same failure, and explains it.
+        return self.encode(self.read_back(value)), []
 
     def read_back(self, value: T) -> T:
         data = self._encode_as_is(value)

@@ -7,6 +7,7 @@ left. A refused write leaves nothing behind, its key included.
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -38,6 +39,7 @@ from statekernel.errors import (
     StateError,
 )
 
+_skipped = attrgetter("skipped")
 _sorted = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -54,11 +56,13 @@ def decide(
     address: Address,
     head: Revision,
     writes: Sequence[Write],
-    known: Mapping[bytes, KeyRecord],
+    stored_keys: Sequence[KeyRecord],
     now: int,
 ) -> Decision:
     """What to append for `writes`, and the outcomes or the refusal of each."""
-    decision, known = Decision(head), dict(known)
+    decision, known = Decision(head), {}
+    for record in stored_keys:
+        known[record.key] = record
     for write in writes:
         draft = _Draft(definition, address, write, now, decision.head)
         try:
@@ -92,8 +96,10 @@ class _Draft(msgspec.Struct, gc=False):
         write, before = self.write, self.head
         if write.actor != OWNER:
             self._check_role()
-        check_not_newer(self.definition, before.version)
-        key = None if write.key is None else keys.key_bytes(write.key)
+        outdated = before.version != self.definition.version
+        if outdated:
+            check_not_newer(self.definition, before.version)
+        key = None if write.key is None else write.key.encode()
         if key is not None and key in known:
             return self._replay(keys.read_key(self.address, known[key]))
         if write.expected is not None:
@@ -102,13 +108,13 @@ class _Draft(msgspec.Struct, gc=False):
         events = self._admit()
         # Taken before the reducer runs, as it may edit the event.
         essential = self._essential(events) if key else b""
-        if before.version != self.definition.version:
+        if outdated:
             self._migrate()
         if write.kind == "events":
-            outcomes = [self._apply(event) for event in events]
+            outcomes = list(map(self._apply, events))
         else:
             outcomes = [self._reset() if write.kind == "reset" else self._outcome(not self.commits)]
-        if all(outcome.skipped for outcome in outcomes):
+        if all(map(_skipped, outcomes)):
             self.head, self.commits = before, []  # Not even the migration is committed.
             return [self._outcome(skipped=True, reply=outcome.reply) for outcome in outcomes]
         if key:
@@ -158,8 +164,8 @@ class _Draft(msgspec.Struct, gc=False):
 
     def _admit(self) -> list[Accepted]:
         write, budgets = self.write, self.definition.budgets
-        if write.key is not None:
-            keys.check_key_length(write.key, budgets)
+        if write.key is not None and len(write.key) > budgets.key_length:
+            raise budgets.exceeded("key_length", f"a key of {len(write.key)} characters")
         if len(write.events) > budgets.batch_events:
             raise budgets.exceeded("batch_events", f"a batch of {len(write.events)} events")
         events = []
@@ -218,12 +224,15 @@ class _Draft(msgspec.Struct, gc=False):
         # A state already past a lowered budget may still shrink.
         if after.size > budgets.state_bytes and after.size > self.head.document.size:
             raise budgets.exceeded("state_bytes", f"a state of {after.size} bytes")
-        for op in ops:
-            if raw.deeper_than(op.value, budgets.depth - op.path.count("/")):
-                raise budgets.too_deep("the state")
+        patch = raw.encode(ops)
+        # No value lies deeper than the patch has brackets and slashes, which are quick to count.
+        if patch.count(b"{") + patch.count(b"[") + patch.count(b"/") > budgets.depth:
+            for op in ops:
+                if raw.deeper_than(op.value, budgets.depth - op.path.count("/")):
+                    raise budgets.too_deep("the state")
         key = None if kind == "migrate" else write.key
-        version, patch = self.definition.version, Raw(raw.encode(ops))
-        commit = Commit(kind, version, self.now, event, Raw(payload), patch, key, write.actor)
+        version = self.definition.version
+        commit = Commit(kind, version, self.now, event, Raw(payload), Raw(patch), key, write.actor)
         self.head, record = journal.write_commit(self.head, commit, after)
         self.commits.append(record)
         if journal.snapshot_due(self.head.backlog, after.size):

@@ -16,6 +16,7 @@ from statekernel.core.patch import Op
 
 _OP_BYTES = len('{"op":"replace","path":"","value":},')
 _SHIFTS_TRIED = 8
+_SMALL = 256  # Several changes to an object this small are not worth spelling out.
 
 
 def diff_documents(old: Document, new: Document) -> list[Op]:
@@ -27,15 +28,19 @@ def diff_documents(old: Document, new: Document) -> list[Op]:
 
 def diff(old: Raw, new: Raw, pointer: str, ops: list[Op]) -> None:
     """Add the operations for two values that differ, or one `replace` where that is shorter."""
-    mark = len(ops)
-    first = raw.opener(new)
-    if first == raw.OBJECT == raw.opener(old):
-        diff_members(raw.split_object(old), raw.split_object(new), pointer, ops)
-    elif first == raw.ARRAY == raw.opener(old):
-        diff_items(raw.split_array(old), raw.split_array(new), pointer, ops)
-    else:
+    first = memoryview(new)[0]
+    if first not in b"{[" or first != memoryview(old)[0]:
         ops.append(Op("replace", pointer, new))
         return
+    mark = len(ops)
+    if first == raw.ARRAY:
+        diff_items(raw.split_array(old), raw.split_array(new), pointer, ops)
+    else:
+        before, after = raw.split_object(old), raw.split_object(new)
+        if len(new) <= _SMALL and sum(map(ne, before.values(), after.values())) > 1:
+            ops.append(Op("replace", pointer, new))
+            return
+        diff_members(before, after, pointer, ops)
     if len(ops) > mark + 1:
         spelt_out = sum([_OP_BYTES + len(op.path) + len(op.value) for op in ops[mark:]])
         if spelt_out > _OP_BYTES + len(pointer) + len(new):

@@ -6,11 +6,11 @@ changed or gone; the essential one recognises the same input spelt another way.
 
 from contextlib import suppress
 from hashlib import sha256
+from operator import attrgetter
 from zlib import crc32
 
 import msgspec
 
-from statekernel.core.budgets import Budgets
 from statekernel.core.journal import damaged
 from statekernel.core.names import Address
 from statekernel.core.stored import KeyRecord
@@ -30,6 +30,7 @@ class Remembered(msgspec.Struct, array_like=True, gc=False):
         ]
 
 
+_receipt = attrgetter("revision", "mark", "skipped", "reply")
 _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder(Remembered).decode
 
@@ -43,11 +44,6 @@ def key_bytes(key: object) -> bytes:
     raise InvalidInput("a key is text of at least one character, with no lone surrogate")
 
 
-def check_key_length(key: str, budgets: Budgets) -> None:
-    if len(key) > budgets.key_length:
-        raise budgets.exceeded("key_length", f"a key of {len(key)} characters")
-
-
 def fingerprint(kind: str, inputs: object) -> bytes:
     # 64 bits suffice: a fingerprint is only compared with one other, under the same key.
     return sha256(_pack((kind, inputs))).digest()[:8]
@@ -58,7 +54,7 @@ def literal_fingerprint(write: Write) -> bytes:
 
 
 def remember(write: Write, essential: bytes, outcomes: list[Outcome]) -> Remembered:
-    receipts = [(o.revision, o.mark, o.skipped, o.reply) for o in outcomes]
+    receipts = list(map(_receipt, outcomes))
     return Remembered(literal_fingerprint(write), essential, receipts)
 
 

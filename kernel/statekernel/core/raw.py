@@ -35,7 +35,7 @@ def deeper_than(data: bytes, limit: int) -> bool:
     """Whether well-formed JSON nests more than `limit` containers."""
     if len(data) <= 2 * limit:
         return False
-    text = bytes(data)
+    text = data if type(data) is bytes else bytes(data)
     if text.count(b"[") + text.count(b"{") <= limit:
         return False
     marks = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ONE_BRACKET, _NOT_STRUCTURE)

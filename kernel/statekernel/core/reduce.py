@@ -55,8 +55,7 @@ def reduce_event(
 ) -> tuple[Document, list[Op], bytes]:
     """The next document, the patch that leads to it, and the reply."""
     codec = definition.state_codec
-    codec.check_holds(document)
-    state = codec.decode(document)
+    state = codec.decode(document, to_commit=True)
     try:
         returned = definition.reduce(state, event.value, ctx)
     except Rejected as rejection:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from msgspec import Raw
 
 from statekernel.core import raw
 from statekernel.core.codec import Codec, check_known
@@ -33,6 +32,7 @@ class _Outline(msgspec.Struct):
     fields: dict[str, Any]
     json: bytes  # with an index in place of each large field
     held: bool  # whether the schema is known to hold all of `json`
+    spare: list[Any] = []  # The copy that validated the commit: the next caller's, once.
 
 
 class StateCodec(Generic[S]):
@@ -41,23 +41,23 @@ class StateCodec(Generic[S]):
         self._codec: Codec[S] = Codec(schema)
         self.large = [large for f in fields_of(schema) or () if (large := large_field(f, schema))]
 
-    def decode(self, document: Document) -> S:
-        """A copy of the state that shares nothing changeable with any other."""
-        try:
-            outline = self._outline(document)
-            return self._bound(outline.fields, self._codec.decode, outline.json)
-        except Misfit as misfit:
-            raise migration_missing(misfit) from None
+    def decode(self, document: Document, *, to_commit: bool = False) -> S:
+        """A copy of the state that shares nothing changeable with any other.
 
-    def check_holds(self, document: Document) -> None:
-        """Refuse a document that a commit under this schema would lose a part of."""
+        With `to_commit`, refuse a document that a commit under this schema would lose a part of.
+        """
         try:
             outline = self._outline(document)
-            if not outline.held:
+            if to_commit and not outline.held:
                 self._bound(outline.fields, self._codec.check_holds, outline.json)
                 outline.held = True
+            try:
+                state: S = outline.spare.pop()
+            except IndexError:
+                state = self._bound(outline.fields, self._codec.decode, outline.json)
         except Misfit as misfit:
             raise migration_missing(misfit) from None
+        return state
 
     def commit(self, old: Document | None, state: S) -> tuple[Document, list[Op]]:
         """The document for what a reducer left, and the patch that leads there from `old`."""
@@ -69,11 +69,14 @@ class StateCodec(Generic[S]):
         for field in self.large:
             value = getattr(state, field.attribute)
             large[field.name] = field.commit(value, before.get(field.name), ops)
-        new = self._document(self._bound(large, self._dump, state), large)
+        dumped = (
+            self._bound(large, self._dump, state) if large else self._codec.dump_with_copy(state)
+        )
+        new = self._document(*dumped, large)
         if old is None or list(before) != list(new.fields):
             return new, diff_documents(old, new) if old else []
-        for name, value in new.fields.items():
-            if isinstance(value, Raw) and value != before[name]:
+        for name, value in new.outline.fields.items():
+            if name not in large and value != before[name]:
                 diff(before[name], value, raw.child_pointer("", name), ops)
         return new, ops
 
@@ -100,19 +103,18 @@ class StateCodec(Generic[S]):
         finally:
             BOUND.reset(token)
 
-    def _dump(self, state: S) -> bytes:
-        if self.large:
-            state = copy.copy(state)
-            for field, view in zip(self.large, BOUND.get(), strict=True):
-                force_set(state, field.attribute, view)
-        return self._codec.dump(state)
+    def _dump(self, state: S) -> tuple[bytes, list[S]]:
+        state = copy.copy(state)
+        for field, view in zip(self.large, BOUND.get(), strict=True):
+            force_set(state, field.attribute, view)
+        return self._codec.dump_with_copy(state)
 
     def _accept_outline(self, json: bytes) -> S:
         state = self._codec.decode(json)
         check_known(json, self._codec.encode(state))
         return state
 
-    def _document(self, json: bytes, large: dict[str, Any]) -> Document:
+    def _document(self, json: bytes, spare: list[S], large: dict[str, Any]) -> Document:
         fields: dict[str, Any] = raw.split_object(json)
         size = len(json)
         for name, stored in large.items():
@@ -123,7 +125,7 @@ class StateCodec(Generic[S]):
             size += stored.size - len(fields[name])
             fields[name] = stored
         document = Document(fields, size)
-        document.outline = _Outline(self, fields, json, held=True)
+        document.outline = _Outline(self, fields, json, True, spare)
         return document
 
     def _outline(self, document: Document) -> _Outline:

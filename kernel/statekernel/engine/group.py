@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from statekernel import clock
-from statekernel.core import journal, keys
+from statekernel.core import journal
 from statekernel.core.decide import Decision, decide
 from statekernel.core.definition import Definition
 from statekernel.core.names import Address
@@ -50,24 +50,31 @@ def stage(turn: Turn, heads: Heads, jobs: list[Job]) -> list[tuple[Address, Head
     by_instance: dict[Address, list[Job]] = {}
     for job in jobs:
         by_instance.setdefault(job.address, []).append(job)
-    while True:
-        # A job that is cancelled while others are decided must still commit nothing.
-        cancelled = [job.write.deadline.cancelled for job in jobs]
-        staged = [each for group in by_instance.values() if (each := _decide(turn, heads, group))]
-        if cancelled == [job.write.deadline.cancelled for job in jobs]:
-            break
-    if staged:
-        turn.append([append for append, _ in staged])
-    return [(append.address, head) for append, head in staged]
+    appends, moved = [], []
+    for address, group in by_instance.items():
+        if staged := _decide(turn, heads, group):
+            appends.append(staged[0])
+            moved.append((address, staged[1]))
+    for job in jobs:
+        # Cancelled while it or a later job was decided: decide the rest again without it.
+        if job.write.deadline.cancelled:
+            job.result = job.write.deadline.exceeded("or was cancelled")
+            return stage(turn, heads, [each for each in jobs if each is not job])
+    if appends:
+        turn.append(appends)
+    return moved
 
 
 def _decide(turn: Turn, heads: Heads, jobs: list[Job]) -> tuple[Append, Head] | None:
     definition, address = jobs[0].definition, jobs[0].address
-    writes = [job.write for job in jobs]
+    writes, wanted = [], []
+    for job in jobs:
+        writes.append(job.write)
+        if job.write.key is not None:
+            wanted.append(job.write.key.encode())
     try:
         head = heads.current(turn, address)
-        wanted = [keys.key_bytes(write.key) for write in writes if write.key is not None]
-        known = {record.key: record for record in turn.keys(address, wanted)}
+        known = turn.keys(address, wanted)
     except Corrupt as damage:
         for job in jobs:
             job.fail(damage)
@@ -102,10 +109,12 @@ def _append(
         most = 1000 + 2 * len(decision.commits) + head.revision.document.size // 500
         with suppress(Corrupt):  # Damage to old history must not stop new writes.
             step = pruning.plan(turn, address, head.record, definition.retention, now, most)
-    snapshots = [journal.write_snapshot(address, revision) for revision in decision.snapshots]
+    snapshots = step.snapshots
+    for revision in decision.snapshots:
+        snapshots.append(journal.write_snapshot(address, revision))
     key_count = max(0, (head.keys if head else 0) - len(step.forget)) + len(decision.keys)
     record = journal.write_head(address, decision.head, step.oldest, now, key_count)
-    records = decision.commits, step.snapshots + snapshots, decision.keys, step.forget
+    records = decision.commits, snapshots, decision.keys, step.forget
     append = Append(address, head.record if head else None, record, *records)
     return append, Head(record, decision.head, now, key_count)
 

@@ -14,7 +14,7 @@ from statekernel.drivers.base import Reader
 from statekernel.engine import history
 from statekernel.errors import Corrupt
 
-_MOST_BYTES = 64 << 20
+_MOST_BYTES = 32 << 20
 _BYTES_PER_HEAD = 4 << 10  # Stands for the objects around a state, and so bounds their number.
 _BYTES_PER_COMMIT = 500  # Applying a commit costs about as much as loading this much snapshot.
 
@@ -24,10 +24,6 @@ class Head(msgspec.Struct, frozen=True, gc=False):
     revision: Revision
     updated_at: int = 0
     keys: int = 0
-
-    @property
-    def weight(self) -> int:
-        return self.revision.document.size + _BYTES_PER_HEAD
 
 
 class Heads:
@@ -60,9 +56,11 @@ class Heads:
         with self._lock:
             replaced = self._heads.pop(address, None)
             self._heads[address] = head
-            self._weight += head.weight - (replaced.weight if replaced else 0)
+            self._weight += head.revision.document.size
+            self._weight -= replaced.revision.document.size if replaced else -_BYTES_PER_HEAD
             while self._weight > _MOST_BYTES and len(self._heads) > 1:
-                self._weight -= self._heads.popitem(last=False)[1].weight
+                evicted = self._heads.popitem(last=False)[1]
+                self._weight -= evicted.revision.document.size + _BYTES_PER_HEAD
 
 
 def _caught_up(

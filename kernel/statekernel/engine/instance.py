@@ -44,7 +44,7 @@ class Instance:
         while not self.engine.run([job], write.deadline.remaining()):
             if not write.deadline.remaining():
                 raise write.deadline.exceeded("waiting for its turn to write")
-        return self._finish(job)
+        return self._finish(job) if job.sweep_after or write.with_state else job.outcomes()
 
     async def write_async(
         self, write: Write, departed: Callable[[], Awaitable[bool]] | None = None

@@ -6,6 +6,7 @@ lose commits through connections of its own. So a fork waits for those in use an
 
 import os
 import threading
+import time
 import weakref
 
 import apsw
@@ -16,15 +17,39 @@ from statekernel.errors import StoreClosed, Unavailable
 
 _FORK_PATIENCE = 10.0
 _MOST_IDLE = 4
+_FINE_TICK, _COARSE_TICK = 100_000_000, 3_000_000_000  # nanoseconds
 
 
 class Connection:
-    __slots__ = ("sqlite", "cursor", "file", "log")
+    __slots__ = ("sqlite", "cursor", "file", "log", "_path", "_folder", "_folder_seen")
 
     def __init__(self, path: str, file: int) -> None:
         self.sqlite = database.connect(path)
         self.cursor: apsw.Cursor = self.sqlite.cursor()
         self.file, self.log = file, database.identity(path + "-wal")
+        self._path, self._folder = path, os.path.dirname(path)
+        self._folder_seen: tuple[int, int] | None = None
+
+    def is_in_place(self) -> bool:
+        """Whether our files are still at the path: SQLite goes on committing to deleted ones.
+
+        Looking at the log makes Linux restamp it at the next write, which slows that sync by a
+        fifth. So look only if the folder has changed, as it does when any name in it does.
+        """
+        try:
+            folder = os.stat(self._folder)
+            if self._folder_seen == (seen := (folder.st_ino, folder.st_ctime_ns)):
+                return True
+            # A second change within one tick of a coarse file clock would leave the same stamp.
+            tick = _FINE_TICK if folder.st_ctime_ns % 1_000_000 else _COARSE_TICK
+            settled = time.time_ns() - folder.st_ctime_ns > tick
+            if database.identity(self._path + "-wal") != self.log:
+                self.retire()
+            in_place = database.identity(self._path) == self.file
+        except OSError:
+            return False
+        self._folder_seen = seen if in_place and settled else None
+        return in_place
 
     def retire(self) -> None:
         """Have the pool close this connection when it comes back, and its idle siblings."""
