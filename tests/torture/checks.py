@@ -63,7 +63,8 @@ def once(model):
             yield f"{write.key} was accepted with other input"
         if not write.misuse and any(call.code == "idempotency-conflict" for call in calls):
             yield f"{write.key} conflicted with its own input"
-        if calls[0].acknowledged and answers[0].replayed:
+        # One remote call may send its write several times.
+        if calls[0].acknowledged and answers[0].replayed and "direct" in calls[0].asked.who:
             yield f"{write.key} was replayed when first sent"
         for again in answers[1:]:
             if not again.replayed or again.cursors != answers[0].cursors:

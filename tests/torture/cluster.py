@@ -12,14 +12,28 @@ import sys
 import time
 import traceback
 from collections import defaultdict
+from importlib import import_module
 
 from torture import history as h
 from torture import roles
 from torture.tally import Tally
 
+# Left to the children, these would slow each restart and pick up edits made during a run.
+_LOADED_LAZILY = [
+    "httpcore",
+    "statekernel.drivers.sqlite",
+    "statekernel.engine.committer",
+    "statekernel.engine.upkeep",
+    "statekernel_client.remote",
+    "uvicorn.protocols.http.httptools_impl",
+    "uvloop",
+]
+
 
 class Cluster:
     def __init__(self, site, seed, log):
+        for module in _LOADED_LAZILY:
+            import_module(module)
         self.history, self.tally = [], Tally()
         self.pids, self.busy = {}, {}
         self.memory = defaultdict(roles.Memory)
