@@ -2,11 +2,45 @@
 
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from stat import S_ISSOCK
 
-from statekernel import Unavailable
+from statekernel import InvalidInput, Unavailable
+from statekernel_service.options import DEFAULT_PORT, Options
+
+
+@contextmanager
+def listen(options: Options, inherited: Sequence[int]) -> Iterator[list[socket.socket]]:
+    """The inherited sockets if there are any, else those that the options name. TCP is first."""
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(_adopt(descriptor)) for descriptor in inherited]
+        if not inherited and (options.port is not None or not options.uds):
+            port = DEFAULT_PORT if options.port is None else options.port
+            sockets.append(stack.enter_context(listen_tcp(options.host, port)))
+        if not inherited and options.uds:
+            sockets.append(stack.enter_context(listen_unix(os.path.abspath(options.uds))))
+        for listener in sockets:
+            if listener.family != socket.AF_UNIX:
+                # Connections inherit it. Without it each answer waits 40 ms for a delayed ACK.
+                listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        yield sorted(sockets, key=lambda listener: listener.family == socket.AF_UNIX)
+
+
+@contextmanager
+def _adopt(descriptor: int) -> Iterator[socket.socket]:
+    refusal = InvalidInput(
+        f"inherited descriptor {descriptor} is not a stream socket with a port or a path"
+    )
+    try:
+        listener = socket.socket(fileno=descriptor)
+    except OSError:
+        raise refusal from None
+    with listener:
+        if listener.type != socket.SOCK_STREAM or isinstance(listener.getsockname(), bytes):
+            raise refusal
+        listener.set_inheritable(False)
+        yield listener
 
 
 @contextmanager
@@ -20,7 +54,6 @@ def listen_tcp(host: str, port: int) -> Iterator[socket.socket]:
             f"cannot listen on {host}:{port}: {reason}; choose another with --port, or 0 for any"
         ) from None
     with listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         yield listener
 
 
@@ -50,6 +83,10 @@ def _remove_if_dead(path: str) -> None:
                 probe.connect(path)
             except ConnectionRefusedError:
                 os.unlink(path)
+
+
+def unix_path(sockets: list[socket.socket]) -> str | None:
+    return next((each.getsockname() for each in sockets if each.family == socket.AF_UNIX), None)
 
 
 def url_of(listener: socket.socket) -> str:

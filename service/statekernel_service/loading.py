@@ -3,7 +3,7 @@
 import os
 import sys
 from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from types import ModuleType
 from typing import Any
 
@@ -16,9 +16,7 @@ def load_definitions(references: list[str]) -> list[Definition[Any, Any]]:
     """Each reference is `file.py` or `package.module`, with `:name` to take just one definition."""
     found: dict[str, Definition[Any, Any]] = {}
     for reference in references:
-        source, _, name = reference.rpartition(":")
-        if not source or not name.isidentifier():
-            source, name = reference, ""
+        source, name = _split(reference)
         members = vars(load_module(source))
         candidates = [members.get(name)] if name else members.values()
         definitions = [value for value in candidates if isinstance(value, Definition)]
@@ -32,16 +30,45 @@ def load_definitions(references: list[str]) -> list[Definition[Any, Any]]:
     return list(found.values())
 
 
-def load_module(source: str) -> ModuleType:
-    is_file = source.endswith(".py") or os.sep in source
-    if is_file and not os.path.isfile(source):
+def _split(reference: str) -> tuple[str, str]:
+    source, _, name = reference.rpartition(":")
+    return (source, name) if source and name.isidentifier() else (reference, "")
+
+
+def _is_file(source: str) -> bool:
+    return source.endswith(".py") or os.sep in source
+
+
+def names_a_file(reference: str) -> bool:
+    return _is_file(_split(reference)[0])
+
+
+def code_folder(reference: str) -> str:
+    """The folder of a file, or of a module's top package. No code is run to find it."""
+    source, _ = _split(reference)
+    folder = _make_importable(source)
+    if _is_file(source):
+        return folder
+    top = source.partition(".")[0]
+    if not top or (spec := find_spec(top)) is None:
+        raise InvalidInput(f"cannot load {source}: there is no such module")
+    return next(iter(spec.submodule_search_locations or ()), os.path.dirname(spec.origin or ""))
+
+
+def _make_importable(source: str) -> str:
+    if _is_file(source) and not os.path.isfile(source):
         raise InvalidInput(f"cannot load {source}: there is no such file")
-    folder = os.path.dirname(os.path.realpath(source)) if is_file else os.getcwd()
+    folder = os.path.dirname(os.path.realpath(source)) if _is_file(source) else os.getcwd()
     if folder not in sys.path:
         sys.path.append(folder)
+    return folder
+
+
+def load_module(source: str) -> ModuleType:
+    _make_importable(source)
     sys.dont_write_bytecode = True  # Nothing is written under the author's code.
     try:
-        return _load_file(os.path.realpath(source)) if is_file else import_module(source)
+        return _load_file(os.path.realpath(source)) if _is_file(source) else import_module(source)
     except StateError:
         raise
     except (ImportError, SyntaxError) as error:

@@ -1,57 +1,46 @@
 """The worker's life: claim the root, open the store, listen, announce, and stop cleanly."""
 
 import asyncio
+import logging
 import os
 import resource
 import shlex
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from types import FrameType
 from typing import Any
 
-import msgspec
 import uvicorn
 
 from statekernel import Definition
 from statekernel.backend import runtime_id
 from statekernel.engine.instance import effective_lifetime
-from statekernel.locations import setting
+from statekernel.locations import ignored_settings, setting
 from statekernel_client import discovery
-from statekernel_service import claim, listeners
+from statekernel_service import claim, listeners, systemd
 from statekernel_service.api.app import create_app
 from statekernel_service.api.guard import Access
 from statekernel_service.catalog import Catalog, shared_root, store_target
+from statekernel_service.idleness import IdleTimer
+from statekernel_service.logs import report
+from statekernel_service.options import Options
+from statekernel_service.sweeper import sweep_forever
 
-DEFAULT_PORT = 7457
 _PARTING_SECONDS, _STOP_SECONDS = 1, 5
 
 
-class Options(msgspec.Struct, kw_only=True):
-    host: str = "127.0.0.1"
-    port: int | None = None
-    """None means the default port, or no TCP at all if there is a Unix socket."""
-    uds: str | None = None
-    store: str | None = None
-    allow_hosts: list[str] = []
-    allow_origins: list[str] = []
-
-
-def serve(definitions: list[Definition[Any, Any]], options: Options) -> None:
-    """Serve until SIGTERM or SIGINT."""
+def serve(
+    definitions: list[Definition[Any, Any]], options: Options, inherited: Sequence[int] = ()
+) -> None:
+    """Serve until SIGTERM, SIGINT or the idle limit, on the inherited sockets if there are any."""
     root = shared_root(definitions).path
-    uds = options.uds and os.path.abspath(options.uds)
     _allow_many_connections()
     with ExitStack() as stack:
         root_faults = stack.enter_context(claim.claim(root))
         catalog = stack.enter_context(closing(Catalog(definitions, store_target(options.store))))
-        sockets = []
-        if options.port is not None or not uds:
-            port = DEFAULT_PORT if options.port is None else options.port
-            sockets.append(stack.enter_context(listeners.listen_tcp(options.host, port)))
-        if uds:
-            sockets.append(stack.enter_context(listeners.listen_unix(uds)))
-        url = listeners.url_of(sockets[0])
+        sockets = stack.enter_context(listeners.listen(options, inherited))
+        url, uds = listeners.url_of(sockets[0]), listeners.unix_path(sockets)
         hosts = [
             *options.allow_hosts,
             *([url.partition("//")[2]] if url.startswith("http") else []),
@@ -60,20 +49,31 @@ def serve(definitions: list[Definition[Any, Any]], options: Options) -> None:
 
         def ready() -> None:
             claim.announce(root, discovery.Announcement(url, os.getpid(), runtime_id(), uds))
-            print(_banner(url, root, catalog), flush=True)
+            if options.log_format == "text":
+                print(_banner(url, root, catalog), flush=True)
+            for name in ignored_settings():
+                report(logging.WARNING, "setting_ignored", f"{name} holds an unexpanded ${{...}}")
+            states = [definition.name for definition, _ in catalog.served]
+            report(logging.INFO, "ready", "serving", url=url, root=root, states=states)
+            systemd.notify("READY=1")
 
-        _Server(create_app(catalog, access, root_faults), catalog, ready).run(sockets)
+        app = create_app(catalog, access, root_faults)
+        _Server(app, catalog, ready, options.idle_exit).run(sockets)
+    report(logging.INFO, "stopped", "the store is closed")
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, app: Any, catalog: Catalog, ready: Callable[[], None]) -> None:
+    def __init__(
+        self, app: Any, catalog: Catalog, ready: Callable[[], None], idle_exit: float | None
+    ) -> None:
+        self._idle = None if idle_exit is None else IdleTimer(app, idle_exit)
         config = uvicorn.Config(
-            app,
+            self._idle or app,
             loop="uvloop",
             http="httptools",
             ws="none",
             lifespan="off",
-            log_level="warning",
+            log_config=None,
             access_log=False,  # A query string can hold a pointer into the state.
             proxy_headers=False,
             server_header=False,
@@ -86,8 +86,20 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self._ready()
+        self._sweeper = asyncio.create_task(sweep_forever(self._catalog))
+        if self._idle:
+            self._idle.restart()
+
+    async def on_tick(self, counter: int) -> bool:
+        if self._idle and self._idle.expired:
+            report(logging.INFO, "idle_exit", "nobody is using the worker")
+            self.should_exit = True
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        systemd.notify("STOPPING=1")
+        report(logging.INFO, "stopping", "finishing the writes in hand")
+        self._sweeper.cancel()
         self._catalog.end_streams()
         asyncio.get_running_loop().call_later(_PARTING_SECONDS, self._hang_up)
         await super().shutdown(sockets)

@@ -1,14 +1,35 @@
 """`statekernel serve`."""
 
+import logging
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
+from statekernel import InvalidInput, StateError
+from statekernel_service import logs, systemd
 from statekernel_service.loading import load_definitions
+from statekernel_service.options import LogFormat, LogLevel, Options
+
+
+def _positive(seconds: float | None) -> float | None:
+    if seconds is not None and not 0 < seconds < float("inf"):
+        raise InvalidInput("--idle-exit takes a number of seconds above 0")
+    return seconds
+
+
+Modules = Annotated[list[str], Argument(help="file.py or package.module; :NAME picks one.")]
+IdleExit = Annotated[
+    float | None,
+    Option(
+        metavar="SECONDS",
+        callback=_positive,
+        help="Stop after this long with no request and no subscriber.",
+    ),
+]
 
 
 def serve(
-    modules: Annotated[list[str], Argument(help="file.py or package.module; :NAME picks one.")],
+    modules: Modules,
     port: Annotated[
         int | None, Option(min=0, max=65535, help="0 picks a free one.", show_default="7457")
     ] = None,
@@ -25,16 +46,35 @@ def serve(
     allow_origin: Annotated[
         list[str] | None, Option(metavar="ORIGIN", help="Another origin whose pages may call.")
     ] = None,
+    reload: Annotated[bool, Option("--reload", help="Restart when the code changes.")] = False,
+    idle_exit: IdleExit = None,
+    log_format: Annotated[LogFormat, Option(help="How records are written.")] = "text",
+    log_level: Annotated[LogLevel, Option(help="The least level to write.")] = "warning",
 ) -> None:
     """Serve the definitions in some modules over HTTP and SSE."""
-    from statekernel_service import worker  # FastAPI is slow to import, and only this needs it.
-
-    options = worker.Options(
+    options = Options(
         host=host,
         port=port,
         uds=uds,
         store=store,
         allow_hosts=allow_host or [],
         allow_origins=allow_origin or [],
+        idle_exit=idle_exit,
+        log_format=log_format,
+        log_level=log_level,
     )
-    worker.serve(load_definitions(modules), options)
+    logs.configure(log_format, log_level)
+    try:
+        # FastAPI and watchfiles are slow to import, and no other command needs them.
+        if reload:
+            from statekernel_service.reloading import supervise
+
+            raise Exit(supervise(modules, options))
+        from statekernel_service import worker
+
+        worker.serve(load_definitions(modules), options, systemd.passed_descriptors())
+    except StateError as error:
+        if log_format == "text":
+            raise
+        logs.report(logging.ERROR, "start_failed", error.message, code=error.code)
+        raise Exit(1) from None
