@@ -1,6 +1,8 @@
 """What a store gives back. Values are decoded on first use, and no repr shows one."""
 
-from functools import cached_property
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import Any, Generic, TypeVar
 
 from statekernel.core import raw
@@ -9,11 +11,15 @@ from statekernel.core.definition import Definition
 from statekernel.core.journal import Revision
 from statekernel.core.migrate import check_not_newer, current_document
 from statekernel.core.misfit import Misfit
+from statekernel.core.records import fields_of
+from statekernel.core.state_codec import StateCodec
 from statekernel.core.writes import Outcome
 from statekernel.errors import InvalidInput, InvalidState
 
 S = TypeVar("S")
 T = TypeVar("T")
+
+_state_codec: Callable[[type], StateCodec[Any]] = lru_cache(maxsize=64)(StateCodec)
 
 
 class Snapshot(Generic[S]):
@@ -103,6 +109,10 @@ class Receipt(Generic[S]):
 
 def to_json(state: object) -> bytes:
     """Any state, or any part of one, as compact JSON."""
+    if fields_of(type(state)) is not None:
+        # A record that fits its own type is checked in C; any other value needs a walk.
+        with suppress(Misfit, NameError, TypeError, ValueError):
+            return _state_codec(type(state)).commit(None, state)[0].json()
     try:
         return dump_untyped(state)
     except Misfit as misfit:
