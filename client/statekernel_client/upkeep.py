@@ -33,7 +33,8 @@ class RemoteUpkeep:
     ) -> Pruned:
         if not isinstance(retention, Retention | None):
             raise InvalidInput("prune takes a Retention(...), or nothing")
-        body = wire.PruneRequest(retention and wire.Bounds.of(retention), bool(dry_run))
+        bounds = None if retention is None else wire.Bounds.of(retention)
+        body = wire.PruneRequest(bounds, bool(dry_run))
         return self._call("POST", "/prune", body, Pruned, changes=not dry_run)
 
     def verify(self, progress: Progress | None = None) -> Verified:

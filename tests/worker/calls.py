@@ -8,6 +8,9 @@ from contextlib import closing, contextmanager
 import apsw
 import httpx
 
+from statekernel.connect import Target
+from statekernel.core.names import Address
+from statekernel_client.remote import Remote
 from worker import served
 
 MODULE = served.__file__
@@ -76,3 +79,15 @@ def write_lock(root):
         connection.set_busy_timeout(60_000)
         connection.execute("BEGIN IMMEDIATE")
         yield
+
+
+def run_sql(root, statement):
+    """Change the database behind the store's back."""
+    with closing(apsw.Connection(str(root / "state.db"))) as connection:
+        connection.set_busy_timeout(60_000)
+        connection.execute(statement)
+
+
+def codeless(url, token, instance, state="test.shelf"):
+    """The remote backend as the command line has it, with no definition."""
+    return closing(Remote(Target(url, "url"), Address(state, instance), None, token))

@@ -5,6 +5,7 @@ import pytest
 import statekernel as sk
 from statekernel.testing import RunningWorker
 from worker.calls import MODULE, client_of
+from worker.documented import check_documented
 from worker.served import shelf
 
 _numbers = count()
@@ -23,6 +24,12 @@ def worker(tmp_path_factory):
 def http(worker):
     with client_of(worker) as client:
         yield client
+
+
+@pytest.fixture
+def api(http):
+    http.event_hooks["response"].append(check_documented)
+    return http
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from itertools import islice
 
 import pytest
 
+import statekernel as sk
 from worker.calls import bare_request, events, put, subscribers, until, write_lock
 from worker.served import Put
 
@@ -34,6 +35,61 @@ def test_a_foreign_cursor_gets_a_resync(http, path, after, reason):
         assert next(stream) == ("resync", cursor, {**http.get(path).json(), "reason": reason})
         cursor = put(http, path).json()["cursor"]
         assert next(stream)[:2] == ("change", cursor)
+
+
+@pytest.mark.parametrize("after", [4, 5, 6])
+def test_resuming_at_the_edge_of_a_prune(http, path, direct, after):
+    cursors = {n: direct.dispatch(Put("a")).cursor for n in range(1, 9)}
+    assert direct.prune(sk.Retention(revisions=4)).oldest == 5
+    with events(http, path, headers={"last-event-id": cursors[after]}) as stream:
+        if after < 5:
+            snapshot = {**http.get(path).json(), "reason": "revision-pruned"}
+            assert next(stream) == ("resync", cursors[8], snapshot)
+        else:
+            for number in range(after + 1, 9):
+                assert next(stream)[:2] == ("change", cursors[number])
+        cursor = direct.dispatch(Put("a")).cursor
+        assert next(stream)[:2] == ("change", cursor)
+
+
+def test_resuming_while_pruning_passes_over_nothing_unannounced(http, path, direct):
+    def write_and_prune():
+        for _ in range(40):
+            direct.dispatch_all([Put("a")] * 3)
+            direct.prune(sk.Retention(revisions=3))
+
+    direct.dispatch_all([Put("a")] * 4)
+    direct.prune(sk.Retention(revisions=3))
+    with ThreadPoolExecutor(1) as threads:
+        pruning = threads.submit(write_and_prune)
+        while True:
+            for offset in (-1, 0, 1):
+                after = http.get(f"{path}/info").json()["oldest"] + offset
+                with events(http, path, params={"after": after}) as stream:
+                    name, _, data = next(stream)
+                if name == "change":
+                    assert (data["revision"], offset >= 0) == (after + 1, True)
+                else:
+                    assert (name, data["reason"]) == ("resync", "revision-pruned")
+                    assert data["state"]["total"] == data["revision"]
+                    assert after < http.get(f"{path}/info").json()["oldest"]
+            if pruning.done():
+                break
+        pruning.result()
+
+
+def test_a_delete_is_announced_to_open_and_to_resumed_streams(http, path):
+    old = put(http, path, "old").json()["cursor"]
+    with events(http, path) as stream:
+        assert next(stream)[:2] == ("snapshot", old)
+        http.delete(path)
+        name, _, data = next(stream)
+        assert (name, data["revision"], data["state"]["items"]) == ("resync", 0, {})
+        new = put(http, path, "new").json()["cursor"]
+        assert next(stream)[:2] == ("change", new)
+    with events(http, path, params={"after": old}) as stream:
+        name, cursor, data = next(stream)
+        assert (name, cursor, data["reason"]) == ("resync", new, "cursor-invalid")
 
 
 def test_line_breaks_in_a_request_do_not_break_an_event(http, path):

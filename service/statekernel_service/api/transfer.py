@@ -13,7 +13,7 @@ from typing import IO, Annotated
 import msgspec
 from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, Field
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -79,6 +79,8 @@ class _Export(Response):
                 async with asyncio.timeout(_STALLED_SECONDS):
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
                 chunk = await asyncio.to_thread(self._next)
+        except TimeoutError:
+            raise ClientDisconnect from None
         except StateError as error:
             chunk = raw.encode(wire.ProblemLine(wire.Problem.of(error))) + b"\n"
         await send({"type": "http.response.body", "body": chunk})

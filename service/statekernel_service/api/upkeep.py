@@ -39,7 +39,7 @@ async def prune(request: Request) -> Response:
     instance, body = await _read(request, wire.PruneRequest)
     report = await asyncio.to_thread(
         instance.upkeep().prune,
-        body.retention and body.retention.retention(),
+        None if body.retention is None else body.retention.retention(),
         dry_run=body.dry_run,
         progress=_until_stopping(instance, OutcomeUnknown),
     )
