@@ -1,55 +1,89 @@
-"""Embedded dispatch against a bare SQLite insert, with 1 KB of state and with 1 MB in a Table."""
+"""Runs all of the cases, or those named, and prints each row against its floor."""
 
-import itertools
-import statistics
+import argparse
+import compileall
+import os
+import resource
 import tempfile
 import time
-import uuid
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 
-import apsw
-import msgspec
+from benchmarks import report, tools
+from benchmarks.cases import calls, embedded, footprint, history, subscribers, throughput
+from benchmarks.measure import Run
+from benchmarks.publish import publish
 
-import statekernel as sk
-from benchmarks import workload
+CASES = {
+    "dispatch": embedded.dispatch,
+    "table": partial(embedded.large, "table"),
+    "log": partial(embedded.large, "log"),
+    "plain": embedded.plain,
+    "batch": embedded.batch,
+    "start": history.start,
+    "old": history.old,
+    "disk": embedded.disk,
+    "writers": embedded.writers,
+    "http-one": throughput.one,
+    "http-many": throughput.many,
+    "http-shared": throughput.shared,
+    "slow-disk": throughput.slow_disk,
+    "subscribers": subscribers.subscribers,
+    "idle": footprint.idle,
+    "memory": footprint.memory,
+}
+# These print a table of their own and have no floors, so they run only when named.
+SURVEYS = {"calls": calls.calls, "calls-cli": calls.commands}
 
-ROUNDS, CALLS = 9, 1500
+
+def parse():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CASES | SURVEYS))
+    parser.add_argument("--quick", action="store_true", help="only check that the cases run")
+    parser.add_argument("--publish", action="store_true", help="rewrite docs/performance.md")
+    options = parser.parse_args()
+    if unknown := [name for name in options.names if name not in CASES | SURVEYS]:
+        parser.error(f"no case is named {', '.join(unknown)}")
+    if options.publish and (options.names or options.quick):
+        parser.error("--publish needs a whole run at full scale")
+    return options
 
 
-def bare_insert(folder):
-    connection = apsw.Connection(f"{folder}/bare.db")
-    connection.execute("PRAGMA journal_mode=wal; PRAGMA synchronous=full").fetchall()
-    connection.execute("CREATE TABLE events (id INTEGER PRIMARY KEY, body BLOB)")
-    insert = "INSERT INTO events (body) VALUES (?)"
-    return lambda n: connection.execute(insert, (msgspec.json.encode(workload.event(n)),))
-
-
-def dispatch(folder, schema, size):
-    url = f"sqlite://{folder}/{schema.__name__}{size}.db"
-    store = sk.open(workload.define(schema, size), url=url, instance="bench")
-    return lambda n: store.dispatch(workload.event(n), key=str(uuid.uuid4()))
+def prepare():
+    os.chdir(tools.PROJECT)
+    for name in [name for name in os.environ if name.startswith(("STATEKERNEL_", "ETCD_"))]:
+        del os.environ[name]
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
+    # pip compiles what it installs, but not an editable project.
+    for folder in ("benchmarks", "kernel", "client", "service"):
+        compileall.compile_dir(folder, quiet=1)
+    tools.PEERS.mkdir(exist_ok=True)
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        contenders = {
-            "bare SQLite insert": bare_insert(folder),
-            "dispatch, 1 KB": dispatch(folder, workload.Small, 1000),
-            "dispatch, 1 KB in a Table": dispatch(folder, workload.Large, 1000),
-            "dispatch, 1 MB in a Table": dispatch(folder, workload.Large, 1_000_000),
-        }
-        rates = {name: [] for name in contenders}
-        numbers = itertools.count()
-        for _ in range(ROUNDS):
-            for name, call in contenders.items():
-                started = time.perf_counter()
-                for number in itertools.islice(numbers, CALLS):
-                    call(number)
-                rates[name].append(CALLS / (time.perf_counter() - started))
-    limit = statistics.median(rates["bare SQLite insert"])
-    for name, samples in rates.items():
-        median = statistics.median(samples)
-        spread = f"{min(samples):,.0f} to {max(samples):,.0f}"
-        print(f"{name:28} {median:8,.0f}/s ({spread})  {median / limit:.0%} of the bare insert")
+    options, rows = parse(), []
+    prepare()
+    for name in options.names or CASES:
+        started = time.monotonic()
+        # The system's temporary folder may be in memory, where a sync costs nothing.
+        with tempfile.TemporaryDirectory(dir=tools.PEERS) as folder, ExitStack() as stack:
+            run = Run(options.quick, Path(folder), stack)
+            if name in SURVEYS:
+                print(SURVEYS[name](run))
+            else:
+                found = list(CASES[name](run))
+                rows += found
+                print(report.table(found))
+        print(f"{name} took {time.monotonic() - started:.0f} s\n", flush=True)
+    if rows:
+        print(f"{sum(row.met for row in rows)} of {len(rows)} rows met")
+    if options.quick:
+        print("At --quick scale these figures mean nothing.")
+    if options.publish:
+        publish(rows, tools.PROJECT / "docs")
 
 
-main()
+if __name__ == "__main__":
+    main()

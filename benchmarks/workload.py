@@ -1,49 +1,45 @@
-"""The state is a counter, the last event and some 100-byte records. An event is 200 bytes."""
+"""The data that every contender gets, as plain values.
 
-import msgspec
+The state is a counter, the last event and some 100-byte records. An event is 200 bytes of JSON, and
+sets the first two. In the shape `table` it also changes a record, and in `log` it appends one.
+A timed new process imports this module, so it stays light.
+"""
 
-import statekernel as sk
+import os
+from binascii import b2a_base64
 
-
-class Record(msgspec.Struct):
-    count: int
-    text: str
-
-
-class Touched(msgspec.Struct):
-    number: int
-    tool: str
-    text: str
+KB, MB = 1000, 1_000_000
+RECORD_TEXT = 70
 
 
-class Small(msgspec.Struct):
-    count: int = 0
-    last: Touched | None = None
-    records: dict[str, Record] = {}
+def noise(length):
+    return b2a_base64(os.urandom(length)).decode()[:length]
 
 
-class Large(msgspec.Struct):
-    count: int = 0
-    last: Touched | None = None
-    records: sk.Table[Record] = msgspec.field(default_factory=sk.Table[Record])
+def events(count):
+    return [
+        {"number": 100_000 + int.from_bytes(os.urandom(2)) * 13, "tool": "Edit", "text": noise(159)}
+        for _ in range(count)
+    ]
 
 
-def event(number):
-    return Touched(number, "Edit", f"{number:0160d}")
+def record_name(number):
+    return f"r{number:06d}"
 
 
-def reduce(state, event, ctx):
-    state.count += 1
-    state.last = event
-    state.records[f"r{event.number % 8:06d}"].count += 1
+def records(shape, size, record=dict):
+    made = [record(count=0, text=noise(RECORD_TEXT)) for _ in range(size // 100)]
+    return made if shape == "log" else {record_name(n): each for n, each in enumerate(made)}
 
 
-def define(schema, size):
-    records = {f"r{n:06d}": Record(0, "x" * 68) for n in range(size // 100)}
-    return sk.define_state(
-        "bench.state",
-        schema=schema,
-        initial=schema(records=records),
-        events={"touched": Touched},
-        reduce=reduce,
-    )
+def touch(shape, records, event):
+    """What an event does to records that are plain dicts."""
+    if shape == "table":
+        records[record_name(event["number"] % len(records))]["count"] += 1
+    elif shape == "log":
+        records.append({"count": 0, "text": event["text"][:RECORD_TEXT]})
+
+
+def check(what, found, expected):
+    if found != expected:
+        raise RuntimeError(f"{what}: found {found!r}, expected {expected!r}")

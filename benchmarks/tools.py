@@ -1,0 +1,44 @@
+"""Finds or installs the peers and the load generator, apart from the project's environment."""
+
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PROJECT = HERE.parent
+PEERS = PROJECT / ".venv-peers"
+LIBRARIES = ["eventsourcing", "langgraph-checkpoint-sqlite"]
+DEBIAN = {"etcd": "etcd-server", "wrk": "wrk"}
+
+
+def output(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@cache
+def peers_python():
+    python, installed = PEERS / "bin/python", PEERS / "installed"
+    if not installed.exists():
+        output(sys.executable, "-m", "venv", PEERS)
+        output(python, "-m", "pip", "install", "--quiet", *LIBRARIES)
+        installed.touch()
+    return python
+
+
+@cache
+def program(name):
+    prefix = PEERS / name
+    if found := shutil.which(name) or shutil.which(name, path=prefix / "bin"):
+        return found
+    install = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", name]
+    if not shutil.which("micromamba") or subprocess.run(install).returncode:
+        sys.exit(f"{name} is not on PATH. On Debian: apt-get install {DEBIAN[name]}")
+    return prefix / "bin" / name
+
+
+def slow_sync_library(folder):
+    library = folder / "slow_sync.so"
+    output("cc", "-shared", "-fPIC", "-o", library, HERE / "slow_sync.c", "-ldl")
+    return library
