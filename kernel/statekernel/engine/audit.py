@@ -11,7 +11,7 @@ from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord
 from statekernel.drivers.base import Reader
 
 CHUNK_BYTES = 1 << 20
-_CHUNK_KEYS = 1000
+CHUNK_KEYS = 1000
 
 
 def commit_chunks(
@@ -29,7 +29,7 @@ def commit_chunks(
 def key_chunks(reader: Reader, address: Address, head: HeadRecord) -> Iterator[list[KeyRecord]]:
     """Every key, checked; and at the end, that as many are stored as the head counts."""
     after, count = b"", 0
-    while records := reader.list_keys(address, after, _CHUNK_KEYS):
+    while records := reader.list_keys(address, after, CHUNK_KEYS):
         for record in records:
             keys.read_key(address, record)
             if record.key <= after or record.revision > head.revision:

@@ -1,5 +1,8 @@
 """SQLite's and the system's errors, translated once."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import apsw
 import msgspec
 
@@ -27,6 +30,14 @@ def translate(error: BaseException, path: str) -> StateError:
     return Unavailable(f"cannot use {path}: {reason}. Check its permissions and its disk")
 
 
+@contextmanager
+def translated(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FAILURES as error:
+        raise translate(error, path) from None
+
+
 def translate_commit(error: BaseException, path: str) -> StateError:
     # After any other I/O error, the commit may be in the log and come back at the next recovery.
     failed_write = getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_WRITE
@@ -36,6 +47,5 @@ def translate_commit(error: BaseException, path: str) -> StateError:
 
 
 def damaged_file(path: str, what: str) -> Corrupt:
-    return Corrupt(
-        f"{path} is damaged: {what}. Nothing was changed; `statekernel doctor` says more"
-    )
+    advice = "Nothing was changed; `statekernel doctor` says more"
+    return Corrupt(f"{path} is damaged: {what}. {advice}", file_fault=what)

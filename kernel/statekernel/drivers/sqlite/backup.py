@@ -1,0 +1,157 @@
+"""Copying and replacing a whole database while others use it.
+
+A live file is reached only through SQLite, so this process keeps its locks on it.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+import apsw
+
+from statekernel.drivers.sqlite import database
+from statekernel.drivers.sqlite.failures import translated
+from statekernel.drivers.sqlite.turnstile import GATE, TURN, Turnstile
+from statekernel.errors import Corrupt, DeadlineExceeded, InvalidInput, Unavailable
+from statekernel.locations import open_private_file, sync_folder
+
+LOGS = ("-wal", "-shm")
+SUFFIXES = ("", *LOGS, GATE, TURN, "-new", "-new-journal", "-new-wal", "-new-shm")
+_TURN_SECONDS = 30
+_READ_BYTES = 1 << 20
+
+
+@contextmanager
+def write_turn(path: str) -> Iterator[None]:
+    """Keeps every writer waiting. It works on a database that will not open."""
+    ticket = object()
+    with closing(Turnstile(path)) as turnstile:
+        if not turnstile.acquire(ticket, _TURN_SECONDS):
+            raise DeadlineExceeded(f"no turn to write came in {_TURN_SECONDS} s; nothing changed")
+        try:
+            yield
+        finally:
+            turnstile.release(ticket)
+
+
+def _connect(path: str) -> apsw.Connection:
+    database.check_present(path)
+    return database.connect(path)
+
+
+def _transfer(source: apsw.Connection, target: apsw.Connection) -> None:
+    # One step is one read transaction, which writers neither wait for nor restart.
+    with target.backup("main", source, "main") as pages:
+        pages.step(-1)
+
+
+def _write_copy(source: apsw.Connection, copy: str) -> None:
+    os.close(open_private_file(copy))
+    with closing(apsw.Connection(copy)) as target:
+        _transfer(source, target)
+
+
+def copy_store(path: str, copy: str) -> None:
+    """Copy the store, as of one moment and with any damage, to a new file."""
+    with translated(path), closing(_connect(path)) as source:
+        _write_copy(source, copy)
+
+
+def copy_backup(backup: str, copy: str) -> None:
+    with translated(backup):
+        source = apsw.Connection(backup, flags=apsw.SQLITE_OPEN_READONLY)
+        with closing(source):
+            _write_copy(source, copy)
+
+
+def seal(copy: str) -> None:
+    """Make a copy one file that can be read from a read-only disk."""
+    with translated(copy), closing(_connect(copy)) as connection:
+        connection.pragma("journal_mode", "delete")
+
+
+def _raw(path: str) -> apsw.VFSFile:
+    return apsw.VFSFile("", path, [apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_MAIN_DB, 0])
+
+
+def copy_as_found(path: str, copy: str) -> None:
+    """Copy the store; if it will not open, whatever bytes it and its log hold."""
+    if database.identity(path) is not None:
+        with suppress(Corrupt):
+            return copy_store(path, copy)
+    with translated(path), open(open_private_file(copy), "wb") as target:
+        if database.identity(path) is not None:
+            source = _raw(path)
+            try:
+                for offset in range(0, source.xFileSize(), _READ_BYTES):
+                    target.write(source.xRead(_READ_BYTES, offset))
+            finally:
+                source.xClose()
+        target.flush()
+        os.fsync(target)
+    if database.identity(path + "-wal") is not None:
+        # SQLite keeps no lock on the log, so this can be an ordinary read.
+        with open(path + "-wal", "rb") as log, open(open_private_file(copy + "-wal"), "wb") as to:
+            shutil.copyfileobj(log, to)
+            to.flush()
+            os.fsync(to)
+    return None
+
+
+def check_not_foreign(path: str) -> None:
+    """A damaged file may be replaced or removed; another program's healthy database may not."""
+    if database.identity(path) is None or not os.path.getsize(path):
+        return
+    address = "file:" + path.replace("%", "%25").replace("?", "%3F").replace("#", "%23")
+    flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+    with (
+        suppress(apsw.Error, UnicodeDecodeError),
+        closing(apsw.Connection(address + "?immutable=1", flags=flags)) as connection,
+    ):
+        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_schema")}
+        if "sk_heads" not in tables and connection.pragma("application_id") != (
+            database.APPLICATION_ID
+        ):
+            raise InvalidInput(f"{path} is another program's database; nothing was changed")
+
+
+def install(draft: str, path: str) -> None:
+    """Make the store hold what `draft`, on its disk, does. The caller holds the turn.
+
+    If the store opens, this is one commit to it. If not, the file is swapped, and open stores
+    follow because its log goes too.
+    """
+    if database.identity(path) is not None:
+        with (
+            suppress(Corrupt),
+            translated(path),
+            closing(_connect(draft)) as source,
+            closing(_connect(path)) as target,
+        ):
+            _transfer(source, target)
+            target.set_busy_timeout(50)  # If a reader is in the way, a later checkpoint does it.
+            target.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            return
+    with translated(path):
+        for suffix in reversed(LOGS):
+            with suppress(FileNotFoundError):
+                os.unlink(path + suffix)
+        os.replace(draft, path)
+        sync_folder(os.path.dirname(path))
+
+
+@contextmanager
+def sole_use(path: str) -> Iterator[None]:
+    """Refuses if anyone has the database open, and keeps it so. Every user holds a shared lock."""
+    with translated(path):
+        file = _raw(path)
+    try:
+        try:
+            file.xLock(apsw.SQLITE_LOCK_SHARED)
+            file.xLock(apsw.SQLITE_LOCK_EXCLUSIVE)
+        except apsw.BusyError:
+            raise Unavailable(f"a program has {path} open; stop it first") from None
+        yield
+    finally:
+        file.xClose()

@@ -1,0 +1,121 @@
+"""Moving every row that can still be read out of a damaged file, into a fresh database.
+
+Rows move as they are. Whether they make whole histories is for the engine to judge afterwards.
+"""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, suppress
+from typing import Any
+
+import apsw
+import msgspec
+
+from statekernel.core.names import Address
+from statekernel.drivers.sqlite import database
+from statekernel.drivers.sqlite.failures import translated
+from statekernel.drivers.sqlite.inspection import NAMES, TABLES, named
+
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+_UNREADABLE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.TooBigError, UnicodeError)
+_PAGE_COUNT = slice(28, 32)  # In the file's header. Zero tells SQLite to measure the file.
+
+
+class Salvaged(msgspec.Struct):
+    names: set[Address] = set()
+    """The instances known to have been stored, whether or not any of their rows survive."""
+    guesses: set[Address] = set()
+    """Names from damaged heads, which may be damaged themselves."""
+    torn: list[str] = []
+    """The tables in which some rows could not be read."""
+
+
+def salvage(copy: str, fresh: str) -> Salvaged:
+    """`copy` is a private copy of the damaged file, and is altered."""
+    found = Salvaged()
+    with translated(fresh):
+        database.create(fresh)
+        _renew_first_page(copy, fresh)
+        with (
+            closing(apsw.Connection(copy)) as source,
+            closing(database.connect(fresh)) as target,
+            target,
+        ):
+            # This also has SQLite read a file that is shorter than its log or its header says.
+            source.execute("PRAGMA writable_schema=on; PRAGMA cell_size_check=on").fetchall()
+            for table in TABLES:
+                if not _move_rows(source, target, table):
+                    found.torn.append(table)
+            for stream, state, instance in target.execute(NAMES).fetchall():
+                if address := named(stream, state, instance):
+                    found.names.add(address)
+                else:
+                    found.guesses.add(Address(str(state), str(instance)))
+                    target.execute("DELETE FROM sk_heads WHERE stream = ?", (stream,))
+            with suppress(*_UNREADABLE):  # In this order they come from the index alone.
+                for row in source.execute(f"{NAMES} ORDER BY state, instance"):
+                    found.names.update(filter(None, [named(*row)]))
+    return found
+
+
+def _renew_first_page(copy: str, fresh: str) -> None:
+    """The first page holds the schema and no rows, so a fresh database's can stand in for it."""
+    with closing(database.connect(fresh)) as connection:
+        size = connection.pragma("page_size")
+    with open(fresh, "rb") as model, open(copy, "r+b") as file:
+        page = bytearray(model.read(size))
+        page[_PAGE_COUNT] = bytes(4)
+        file.write(page)
+        file.truncate(max(os.path.getsize(copy), os.path.getsize(fresh)))
+
+
+def _move_rows(source: apsw.Connection, target: apsw.Connection, table: str) -> bool:
+    """Gives whether every row could be read."""
+    columns = len(target.execute(f"PRAGMA table_info({table})").fetchall())
+    insert = f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * columns)})"
+    without_rowid = target.execute("SELECT wr FROM pragma_table_list(?)", (table,)).get
+    key = "stream" if without_rowid else "rowid"
+    select = f"SELECT {key}, * FROM {table} WHERE {key} BETWEEN ? AND ? ORDER BY {key}"
+    failures: list[None] = []
+
+    def scan(low: int, high: int, order: str) -> Iterator[Any]:
+        try:
+            yield from source.execute(f"{select} {order}", (low, high))
+        except _UNREADABLE:
+            failures.append(None)
+
+    for _, *row in _around_damage(scan, failures):
+        target.execute(insert, row)
+    return not failures
+
+
+def _around_damage(
+    scan: Callable[[int, int, str], Iterator[Any]], failures: Collection[None]
+) -> Iterator[Any]:
+    """Read upwards. At damage, leap ever further until rows come again, and read back from there.
+
+    A row may come twice.
+    """
+    reached, leap = _LOWEST, 0
+    while (start := reached + leap) <= _HIGHEST:
+        before, last = len(failures), None
+        for row in scan(start, _HIGHEST, "ASC"):
+            last = row[0]
+            yield row
+        ended = len(failures) == before
+        if leap and (ended or last is not None):
+            yield from scan(reached, start, "DESC")
+        if ended:
+            return
+        if isinstance(last, int):
+            reached, leap = max(last, start), 1
+        else:
+            leap = 2 * leap or 1
+    yield from scan(reached, _HIGHEST, "DESC")
+
+
+def drop_streams(path: str, streams: Collection[Any]) -> None:
+    """Remove rows that no name leads to."""
+    with translated(path), closing(database.connect(path)) as connection, connection:
+        for table in TABLES:
+            connection.executemany(f"DELETE FROM {table} WHERE stream = ?", [(s,) for s in streams])

@@ -1,0 +1,153 @@
+"""Rebuilding a damaged instance, on any driver, from what its journal still proves.
+
+A proof is a snapshot that passes its checksum, and the commits that chain from it. What is kept
+keeps its revisions and cursors, and all that is not kept is named.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import msgspec
+
+from statekernel import clock
+from statekernel.core import journal, keys
+from statekernel.core.cursor import MARK_BYTES
+from statekernel.core.journal import Revision
+from statekernel.core.names import Address
+from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord
+from statekernel.drivers.base import Reader, Turn
+from statekernel.engine import audit
+from statekernel.engine.loader import Loader
+from statekernel.engine.remains import Remains
+from statekernel.errors import Corrupt
+
+Span = tuple[int, int]
+"""The first and the last of some revisions."""
+
+
+class Repair(msgspec.Struct, frozen=True):
+    state: str
+    instance: str
+    kept: Span | None
+    """None if nothing can be proved, so that the instance starts again from its initial state."""
+    lost: list[Span]
+    head_known: bool
+    """If not, revisions later than any that is stored may have been lost without trace."""
+    lost_keys: list[str]
+    """Their commits are lost, so they can commit again."""
+    blocked_keys: list[str]
+    """Their commits are kept and their receipts lost, so using one again is a conflict."""
+    untraced_keys: int
+    """Damaged keys that no kept commit names. They can commit again."""
+
+
+def repair(reader: Reader, turn: Turn | None, address: Address) -> Repair:
+    """Stage the rebuilt instance in `turn`; with none, only say what that would do.
+
+    `reader` is not the turn, and was opened inside it: it shows the records that the turn drops.
+    """
+    remains = Remains(reader, address)
+    head = remains.head()
+    base, end, first_snapshot = _best_proof(remains, head)
+    stored = list(remains.keys())
+    whole = {record.key: record for record in stored if remains.is_whole(record)}
+    end = _whole_batches(address, base, end, whole)
+    if turn is not None:
+        turn.drop(address)
+
+    keyless: dict[bytes, CommitRecord] = {}
+    if base is not None:
+        loader, previous = Loader(turn, address, base), base.digest
+        for record in islice(_rechained(remains, base), end - base.number):
+            loader.add_commit(record)
+            [(_, commit)] = journal.read_commits(address, record.revision - 1, previous, [record])
+            previous = record.digest
+            if commit.key is not None and (name := commit.key.encode()) not in whole:
+                keyless.pop(name, None)
+                if found := remains.key(name):
+                    whole[name] = found
+                else:
+                    keyless[name] = msgspec.structs.replace(record, body=b"")
+
+    # Retention forgets the oldest keys, so those that are missing and should not be are the newest.
+    counted = journal.read_head(address, head).keys if head else len(whole) + len(keyless)
+    missing = max(counted, len(stored)) - len(whole)
+    blocked = list(keyless)[max(0, len(keyless) - missing) :]
+    if base is not None:
+        for key in whole.values():
+            if key.revision <= end:
+                loader.add_key(key)
+        for name in blocked:
+            loader.add_key(_blocking_key(name, keyless[name]))
+        loader.finish()
+
+    oldest = head.oldest if head else first_snapshot
+    newest = head.revision if head else max(end, remains.last_commit())
+    spans = [(oldest, base.number - 1), (end + 1, newest)] if base else [(oldest, newest)]
+    return Repair(
+        address.state,
+        address.instance,
+        kept=(base.number, end) if base else None,
+        lost=[(first, last) for first, last in spans if first <= last],
+        head_known=head is not None,
+        lost_keys=[key.key.decode() for key in whole.values() if key.revision > end],
+        blocked_keys=[name.decode() for name in blocked],
+        untraced_keys=max(0, missing - len(blocked)),
+    )
+
+
+def _best_proof(remains: Remains, head: HeadRecord | None) -> tuple[Revision | None, int, int]:
+    """The start and the end of the run to keep, and the lowest revision of which anything is left.
+
+    That is the run that holds the head, or else the latest.
+    """
+    numbers = [record.revision for record in remains.snapshots()]
+    lowest = min([*numbers[-1:], *(c.revision for c in islice(remains.commits(0), 1))], default=0)
+    best, end = None, -1
+    for number in reversed(numbers):
+        if number > end:
+            with suppress(Corrupt):
+                base = audit.snapshot_at(remains.reader, remains.address, number, number)
+                best, (end, holds_head) = base, _reach(remains, base, head)
+                if holds_head:
+                    break
+    return best, end, lowest
+
+
+def _reach(remains: Remains, base: Revision, head: HeadRecord | None) -> tuple[int, bool]:
+    """A digest that matches proves every commit before it, even one whose own digest is damaged."""
+    end, digest, wanted = base.number, base.digest, head and head.digest
+    holds_head = digest == wanted
+    for number, record in enumerate(remains.commits(end + 1), end + 1):
+        if record.revision != number or number > end + 2:
+            break
+        digest = journal.chain_digest(digest, number, record.body)
+        if digest in (record.digest, wanted):
+            end, holds_head = number, holds_head or digest == wanted
+    return end, holds_head
+
+
+def _rechained(remains: Remains, base: Revision) -> Iterator[CommitRecord]:
+    digest = base.digest
+    for record in remains.commits(base.number + 1):
+        digest = journal.chain_digest(digest, record.revision, record.body)
+        yield CommitRecord(record.revision, digest, record.body)
+
+
+def _whole_batches(
+    address: Address, base: Revision | None, end: int, whole: dict[bytes, KeyRecord]
+) -> int:
+    """Go back past a keyed batch that was cut, as sending it again would repeat its first part."""
+    for record in whole.values():
+        if base is not None and record.revision > end:
+            receipts = keys.read_key(address, record).replay()
+            starts = [each.revision - 1 for each in receipts if not each.skipped]
+            end = max(base.number, min([end, *starts]))
+    return end
+
+
+def _blocking_key(name: bytes, commit: CommitRecord) -> KeyRecord:
+    """The journal proves that the key was used, but not what the reply was. No input matches."""
+    receipt = commit.revision, commit.digest[:MARK_BYTES], False, b"null"
+    return keys.write_key(name, keys.Remembered(b"", b"", [receipt]), clock.now())

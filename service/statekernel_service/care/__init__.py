@@ -1,0 +1,1 @@
+"""Looking after whole stores: doctor, backup, restore, repair and purge."""

@@ -1,0 +1,92 @@
+"""What `doctor` reports. It changes nothing, and a store that will not open is one more fault."""
+
+import os
+import stat
+from contextlib import closing, suppress
+
+import apsw
+import msgspec
+
+from statekernel import StateError
+from statekernel.connect import open_driver
+from statekernel.core.reports import Progress
+from statekernel.drivers.sqlite import database
+from statekernel_client import discovery
+from statekernel_service.care import damage
+from statekernel_service.care.files import files_of
+from statekernel_service.care.places import Place, ask_worker
+
+
+class File(msgspec.Struct):
+    path: str
+    bytes: int
+    mode: str
+
+
+class Checkup(msgspec.Struct, kw_only=True):
+    location: str
+    rule: str
+    root: str | None
+    file_system: str | None = None
+    sqlite: str | None = None
+    worker: discovery.Announcement | None = None
+    files: list[File] = []
+    instances: int | None = None
+    """How many were verified. None if the data is out of reach."""
+    faults: list[str] = []
+
+
+def examine(place: Place, progress: Progress | None = None) -> Checkup:
+    # Only a URL's scheme is shown here, as the rest may hold a password.
+    location = place.database or f"{place.target and place.target.scheme}://"
+    report = Checkup(location=location, rule=place.rule, root=place.root)
+    report.worker = discovery.running_worker(place.root) if place.root else None
+    for step in (_look_at_files, _look_at_worker, _look_at_data):
+        try:
+            step(place, report, progress)
+        except StateError as error:
+            report.faults.append(error.message)
+        except OSError as error:
+            report.faults.append(f"cannot read {error.filename}: {error.strerror}")
+    return report
+
+
+def _look_at_files(place: Place, report: Checkup, _: Progress | None) -> None:
+    if place.database is None:
+        return
+    path = place.sqlite()
+    report.sqlite, report.file_system = apsw.sqlite_lib_version(), database.file_system(path)
+    own = [place.root, os.path.join(place.root, discovery.TOKEN)] if place.root else []
+    for name in [*own, *files_of(path)]:
+        with suppress(FileNotFoundError):
+            status = os.stat(name)
+            mode, size = stat.S_IMODE(status.st_mode), status.st_size
+            is_folder = stat.S_ISDIR(status.st_mode)
+            report.files.append(File(name, 0 if is_folder else size, f"{mode:04o}"))
+            # A folder that the user chose may be shared, since the files in it are private.
+            if mode & 0o077 and (not is_folder or place.rule == "app"):
+                report.faults.append(f"{name} is open to other users (mode {mode:04o})")
+            if not os.access(name, os.R_OK | os.W_OK):
+                report.faults.append(f"{name} cannot be both read and written by this user")
+    database.check_platform(path)
+
+
+def _look_at_worker(place: Place, report: Checkup, _: Progress | None) -> None:
+    url = report.worker.url if report.worker else None
+    if place.target is not None and place.target.is_worker:
+        url = place.target.url
+    if url is not None:
+        report.faults += [f"the worker says: {f}" for f in ask_worker(url, place.root).degraded]
+
+
+def _look_at_data(place: Place, report: Checkup, progress: Progress | None) -> None:
+    if place.database is not None:
+        path = place.sqlite()
+        found = damage.in_sqlite(path, (), progress) if damage.is_stored(path) else damage.Damage()
+    elif place.target is not None and not place.target.is_worker:
+        with closing(open_driver(place.target)) as driver, driver.reader() as reader:
+            report.location, found = driver.location, damage.in_reader(reader)
+    else:
+        return
+    report.instances = found.instances
+    report.faults += found.faults()

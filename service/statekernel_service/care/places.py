@@ -1,0 +1,79 @@
+"""Which stores a command is about, found as every other surface finds them. Nothing is created."""
+
+import os
+from contextlib import closing
+
+import msgspec
+
+from statekernel import InvalidInput
+from statekernel.clock import Deadline
+from statekernel.connect import Target, configured_target
+from statekernel.core.names import check_name
+from statekernel.drivers.sqlite.driver import path_of
+from statekernel.locations import Root, find_root, home
+from statekernel_client import discovery
+from statekernel_client.connection import Connection
+
+
+class Place(msgspec.Struct, frozen=True):
+    rule: str
+    root: str | None = None
+    """The state root, if the place is one or is served from one."""
+    database: str | None = None
+    """The SQLite file, if the data is in one on this machine."""
+    target: Target | None = None
+
+    def sqlite(self) -> str:
+        if self.database is None:
+            raise InvalidInput(
+                f"the URL from {self.rule} leads to no SQLite file on this machine; use "
+                "`statekernel export` and `import`, or run this where the worker runs"
+            )
+        return os.path.realpath(self.database)
+
+
+class _Storage(msgspec.Struct):
+    location: str
+    durable: bool
+
+
+class Runtime(msgspec.Struct):
+    storage: list[_Storage]
+    degraded: list[str]
+
+
+def ask_worker(url: str, root: str | None) -> Runtime:
+    with closing(Connection(url, None, root or home())) as connection:
+        return connection.get("/v1/runtime", msgspec.json.Decoder(Runtime).decode, Deadline(5))
+
+
+def every_place(app: str | None, url: str | None) -> list[Place]:
+    roots, target = _roots(app), configured_target(url)
+    if target is None:
+        return [Place(root.rule, root.path, root.database) for root in roots]
+    if target.scheme == "sqlite":
+        return [Place(target.rule, None, path_of(target.url), target)]
+    for root in roots if target.is_worker else ():
+        worker = discovery.running_worker(root.path)
+        if worker is not None and worker.is_at(target.url):
+            stores = ask_worker(target.url, root.path).storage
+            files = [s.location for s in stores if s.durable and os.path.isabs(s.location)]
+            return [Place(target.rule, root.path, files[0] if files else None, target)]
+    return [Place(target.rule, roots[0].path if len(roots) == 1 else None, None, target)]
+
+
+def one_place(app: str | None, url: str | None) -> Place:
+    """A command that changes things never guesses the app."""
+    if app is None and configured_target(url) is None and find_root("any").rule == "app":
+        apps = ", ".join(os.path.basename(root.path) for root in _roots(None)) or "none"
+        raise InvalidInput(f"say which app with --app; those in {home()} are: {apps}")
+    return every_place(app, url)[0]
+
+
+def _roots(app: str | None) -> list[Root]:
+    root = find_root("any" if app is None else check_name(app, "app"))
+    if app is not None or root.rule != "app":
+        return [root]
+    names = sorted(os.listdir(home())) if os.path.isdir(home()) else []
+    paths = (os.path.join(home(), name) for name in names)
+    return [Root(path, "app") for path in paths if os.path.isdir(path)]

@@ -1,0 +1,67 @@
+"""Removing a store. Only our own files go, no symlink is followed, and nobody may be using it."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from fcntl import LOCK_EX, LOCK_NB, flock
+
+import msgspec
+
+from statekernel import InvalidInput, Unavailable
+from statekernel.drivers.sqlite import backup
+from statekernel_client import discovery
+from statekernel_service.care.files import files_of
+from statekernel_service.care.places import Place
+
+
+class Purged(msgspec.Struct):
+    removed: list[str]
+    left: list[str]
+    """What else the root holds."""
+
+
+def purge(place: Place, confirm: Callable[[list[str]], None]) -> Purged:
+    if place.target is not None and place.target.is_worker:
+        raise Unavailable("purge cannot act through a worker; stop it, and purge without its URL")
+    path, root = place.database or place.sqlite(), place.root
+    if root is not None and os.path.islink(root):
+        raise InvalidInput(f"{root} is a symlink; set STATEKERNEL_STATE_ROOT to the folder itself")
+    with _unused(path, root) as planned:
+        pass  # Nobody is kept waiting while a person makes up their mind.
+    if planned:
+        confirm(["Remove these for good:", *(f"  {name}" for name in planned)])
+    with _unused(path, root) as ours:
+        removed = ours if planned else []
+        # The database goes after its log, which left alone would look like damage.
+        for name in sorted(removed, key=lambda name: (name == path, name.endswith("-wal"))):
+            (shutil.rmtree if os.path.isdir(name) else os.unlink)(name)
+    if root is None or not os.path.isdir(root):
+        return Purged(removed, [])
+    if removed and place.rule != "STATEKERNEL_STATE_ROOT" and not os.listdir(root):
+        os.rmdir(root)
+        return Purged(removed, [])
+    return Purged(removed, sorted(os.path.join(root, name) for name in os.listdir(root)))
+
+
+@contextmanager
+def _unused(path: str, root: str | None) -> Iterator[list[str]]:
+    """Gives our files, while no worker can start and no program can open the database."""
+    ours = files_of(path)
+    with ExitStack() as stack:
+        if root is not None:
+            names = (discovery.LOCK, discovery.ANNOUNCEMENT, discovery.TOKEN)
+            lock, *_ = workers = [os.path.join(root, name) for name in names]
+            ours += [name for name in workers if os.path.isfile(name) and not os.path.islink(name)]
+            if lock in ours:
+                _exclude_workers(stack.enter_context(open(lock, "rb")).fileno(), root)
+        if path in ours:
+            backup.check_not_foreign(path)
+            stack.enter_context(backup.sole_use(path))
+        yield ours
+
+
+def _exclude_workers(lock: int, root: str) -> None:
+    with suppress(BlockingIOError):
+        return flock(lock, LOCK_EX | LOCK_NB)
+    raise Unavailable(f"a worker is serving {root}; stop it first")
