@@ -32,7 +32,7 @@ class _Orders(msgspec.Struct):
     lifeline: int
 
 
-def supervise(modules: list[str], options: Options) -> int:
+def supervise(modules: list[str], options: Options) -> None:
     """Serve until a signal, or until a worker ends in a way that no edit would change."""
     folders = {code_folder(module) for module in modules}
     stopping = threading.Event()
@@ -55,12 +55,13 @@ def supervise(modules: list[str], options: Options) -> int:
             if changes or worker is None:
                 running.close()
                 worker, waiting = _start(modules, options, descriptors, running), False
-            elif worker.poll() in (os.EX_OK, os.EX_UNAVAILABLE):
-                return int(worker.returncode != os.EX_OK)
+            elif worker.poll() == os.EX_OK:
+                return
+            elif worker.returncode == os.EX_UNAVAILABLE:
+                raise Unavailable("the worker cannot start, for the reason logged before this")
             elif worker.returncode is not None and not waiting:
                 waiting = True
                 report(logging.WARNING, "reload_waiting", "no worker runs until the code changes")
-    return 0
 
 
 def _is_code(path: str) -> bool:

@@ -79,13 +79,13 @@ def test_reload_outlives_a_syntax_error_on_its_port_and_leaves_no_orphan(
 def test_a_reloading_worker_stops_cleanly_and_a_second_is_refused(state_root, start, log):
     supervisor = start(serve("board", "--reload", *JSON_LOG), cwd=BOARD.parent)
     worker = worker_of(state_root)
-    assert start(serve(BOARD, "--reload", *JSON_LOG)).wait(60) == 1
+    assert start(serve(BOARD, "--reload", *JSON_LOG)).wait(60) == 6
     supervisor.send_signal(signal.SIGINT)
     assert supervisor.wait(60) == 0
     with pytest.raises(ProcessLookupError):
         os.kill(worker.pid, 0)
     actions = [record["action"] for record in records(log)]
-    assert actions == ["ready", "start_failed", "stopping", "stopped"]
+    assert actions == ["ready", "start_failed", "start_failed", "stopping", "stopped"]
 
 
 def test_a_subscriber_holds_off_the_idle_exit_and_health_checks_do_not(state_root, start):
@@ -127,7 +127,7 @@ def test_an_inherited_unix_socket_is_left_for_the_next_worker(start, log):
 def test_an_inherited_datagram_socket_is_refused_in_a_record(start, log):
     with socket.socket(type=socket.SOCK_DGRAM) as wrong:
         command = activated(wrong, serve(BOARD, *JSON_LOG))
-        assert start(command, pass_fds=[wrong.fileno()]).wait(60) == 1
+        assert start(command, pass_fds=[wrong.fileno()]).wait(60) == 2
     [record] = records(log)
     assert (record["action"], record["code"]) == ("start_failed", "invalid-input")
 

@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from statekernel import InvalidInput, StateError
 from statekernel_service import logs, systemd
+from statekernel_service.cli.failures import EXIT_CODES, FAULT
 from statekernel_service.loading import load_definitions
 from statekernel_service.options import LogFormat, LogLevel, Options
 
@@ -69,12 +70,14 @@ def serve(
         if reload:
             from statekernel_service.reloading import supervise
 
-            raise Exit(supervise(modules, options))
-        from statekernel_service import worker
+            supervise(modules, options)
+        else:
+            from statekernel_service import worker
 
-        worker.serve(load_definitions(modules), options, systemd.passed_descriptors())
+            worker.serve(load_definitions(modules), options, systemd.passed_descriptors())
     except StateError as error:
         if log_format == "text":
             raise
         logs.report(logging.ERROR, "start_failed", error.message, code=error.code)
-        raise Exit(1) from None
+        statuses = (status for status, codes in EXIT_CODES.items() if error.code in codes)
+        raise Exit(next(statuses, FAULT)) from None

@@ -5,11 +5,12 @@ import re
 import sys
 from typing import Annotated, Literal
 
-import msgspec
 from typer import Exit, Option, Typer
 
 from statekernel import InvalidInput
 from statekernel.locations import setting
+from statekernel_service.cli.options import Json
+from statekernel_service.cli.output import print_json
 from statekernel_service.cli.serve import IdleExit, Modules
 from statekernel_service.loading import load_definitions, names_a_file
 from statekernel_service.managers import Launch, Launchd, Systemd, installed
@@ -108,14 +109,14 @@ def uninstall(name: Name = None, manager: Kind = None, files_only: FilesOnly = F
 def status(
     name: Name = None,
     manager: Kind = None,
-    as_json: Annotated[bool, Option("--json", help="One JSON object, for scripts.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Say what the manager knows. Exit 1 unless the worker runs or its socket listens."""
     chosen = _manager(manager, name)
     paths = [str(path) for path in installed(chosen)]
     state = chosen.state() if paths else "not installed"
     if as_json:
-        print(msgspec.json.encode({"state": state, "files": paths}).decode())
+        print_json({"state": state, "files": paths})
     else:
         print(state, *paths, sep="\n  ")
     raise Exit(int(state not in ("running", "listening")))
