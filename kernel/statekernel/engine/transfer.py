@@ -16,6 +16,9 @@ from statekernel.engine.loader import Loader
 from statekernel.errors import Corrupt, InvalidInput, RevisionConflict
 
 _ANOTHER_NAME = "choose another name, or delete it first"
+_CUT_SHORT = "the export is empty or cut short; nothing was imported"
+_START_FIRST = "a `start` line must come first"
+_UNREADABLE = (InvalidInput, RecursionError, UnicodeDecodeError, msgspec.DecodeError)
 
 
 def fork(turn: Turn, source: Address, head: HeadRecord, at: Position, target: Address) -> Copied:
@@ -77,14 +80,34 @@ def import_lines(
             try:
                 if (line := archive.read_line(text)) is not None:
                     importer.take(line)
-            except (InvalidInput, RecursionError, msgspec.DecodeError) as error:
-                reason = (
-                    error.message if isinstance(error, InvalidInput) else "it is not valid JSON"
-                )
-                raise InvalidInput(f"line {number}: {reason}; nothing was imported") from None
+            except _UNREADABLE as error:
+                raise _refusal(number, error) from None
         if importer.loader is not None or not importer.copied:
-            raise InvalidInput("the export is empty or cut short; nothing was imported")
+            raise InvalidInput(_CUT_SHORT)
     return list(importer.copied.values())
+
+
+def addresses_in(lines: Iterable[bytes], instance: str | None = None) -> list[Address]:
+    """What importing these lines would store. It skims them; only the import checks them all."""
+    found: list[Address] = []
+    for number, text in enumerate(lines, 1):
+        if found and text.startswith((b'{"line":"commit"', b'{"line":"key"')):
+            continue
+        try:
+            if isinstance(line := archive.read_line(text), archive.Start):
+                found.append(address_of(line.state, instance or line.instance))
+            elif line is not None and not found:
+                raise InvalidInput(_START_FIRST)
+        except _UNREADABLE as error:
+            raise _refusal(number, error) from None
+    if not found:
+        raise InvalidInput(_CUT_SHORT)
+    return found
+
+
+def _refusal(number: int, error: Exception) -> InvalidInput:
+    reason = error.message if isinstance(error, InvalidInput) else "it is not valid JSON"
+    return InvalidInput(f"line {number}: {reason}; nothing was imported")
 
 
 class _Importer:
@@ -100,7 +123,7 @@ class _Importer:
         if isinstance(line, archive.Start):
             self._start(line)
         elif self.loader is None:
-            raise InvalidInput("a `start` line must come first")
+            raise InvalidInput(_START_FIRST)
         else:
             try:
                 self._add(self.loader, line)

@@ -1,14 +1,31 @@
 """The `statekernel` command. A failure is one line on standard error, never a traceback."""
 
+import io
+import os
 import sys
+from contextlib import suppress
+from importlib import import_module
+from itertools import takewhile
 
 import typer
 
-from statekernel import StateError, __version__
-from statekernel_service.cli.serve import serve
+from statekernel import InvalidInput, StateError, Unavailable, __version__
+from statekernel.errors import origin_of
+from statekernel_service.cli import failures
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(serve)
+# A module is imported only when one of its commands runs, or for the list in --help.
+_COMMANDS = {
+    "listing": ("ls", "env"),
+    "reading": ("get", "log", "diff"),
+    "following": ("tail", "wait"),
+    "writing": ("dispatch", "reset", "migrate"),
+    "upkeep": ("fork", "rm", "prune", "verify"),
+    "transfer": ("export", "import"),
+    "care": ("backup", "restore", "doctor", "repair", "purge"),
+    "serve": ("serve",),
+    "service": ("service",),
+}
+_ATTRIBUTES = {"import": "import_", "service": "service_app"}
 
 
 def _show_version(wanted: bool) -> None:
@@ -17,17 +34,72 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: bool = typer.Option(False, "--version", callback=_show_version, is_eager=True),
 ) -> None:
     """A durable state kernel for coding-agent plugins."""
 
 
-def main() -> None:
+def _app_for(wanted: str) -> typer.Typer:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, callback=_options)
+    owners = [module for module, names in _COMMANDS.items() if wanted in names]
+    for module in owners or _COMMANDS:
+        members = vars(import_module(f"{__name__}.{module}"))
+        for name in _COMMANDS[module]:
+            command = members[_ATTRIBUTES.get(name, name)]
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=name)
+            else:
+                app.command(name)(command)
+    return app
+
+
+def run(arguments: list[str]) -> int:
+    """Carry out one command line, and give its exit code."""
+    as_json = "--json" in takewhile("--".__ne__, arguments)
     try:
-        app(prog_name="statekernel")
-    except StateError as error:
-        sys.exit(f"statekernel: {error.code}: {error.message}")
-    except OSError as error:
-        sys.exit(f"statekernel: unavailable: {error}")
+        words = [*arguments] or ["--help"]
+        program = typer.main.get_command(_app_for(words[0]))
+        with program.make_context("statekernel", words) as context:
+            program.invoke(context)
+        sys.stdout.flush()
+    except typer.Exit as end:
+        return end.exit_code
+    except (KeyboardInterrupt, typer.Abort):
+        return failures.INTERRUPTED
+    except BrokenPipeError:
+        return failures.PIPE_CLOSED
+    except typer.TyperException as error:
+        message = error.format_message()
+        if message.startswith("Usage:"):  # A group of commands, named without any of them.
+            print(message, file=sys.stderr)
+            return failures.USAGE
+        return failures.fail(InvalidInput(f"{message} (see --help)"), as_json)
+    except Exception as error:
+        return failures.fail(_as_state_error(error), as_json)
+    return 0
+
+
+def _as_state_error(error: Exception) -> StateError:
+    if isinstance(error, StateError):
+        return error
+    if isinstance(error, OSError):
+        return Unavailable(str(error))
+    return failures.InternalError(origin_of(error))
+
+
+def main() -> None:
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        stream = getattr(sys, name) or open(os.devnull, mode)  # noqa: SIM115
+        if mode == "w" and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+        setattr(sys, name, stream)
+    status = failures.PIPE_CLOSED
+    with suppress(BrokenPipeError):  # Standard error can be the closed pipe too.
+        status = run(sys.argv[1:])
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except OSError:  # Python would try again as it exits, and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)

@@ -25,3 +25,6 @@ Module = Annotated[
 Revision = Annotated[
     str | None, Option("--revision", metavar="N", help="A revision or cursor, not the head.")
 ]
+After = Annotated[
+    str | None, Option("--after", metavar="N", help="Only commits after this revision or cursor.")
+]

@@ -7,6 +7,8 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
+from typing import TextIO
 
 import msgspec
 
@@ -39,15 +41,17 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def print_json(value: object, *, indent: int = -1) -> None:
+def print_json(value: object, *, indent: int = -1, to: TextIO | None = None) -> None:
     """Anything that msgspec encodes, in UTF-8 whatever the locale, on one line unless indented."""
     text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
-    write_bytes(_UNSAFE_IN_JSON.sub(_escape, text).encode() + b"\n")
+    write_bytes(_UNSAFE_IN_JSON.sub(_escape, text).encode() + b"\n", to)
 
 
-def write_bytes(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
+def write_bytes(data: bytes, to: TextIO | None = None) -> None:
+    stream = to or sys.stdout
+    stream.flush()  # Text that was printed earlier must come out first.
+    stream.buffer.write(data)
+    stream.flush()
 
 
 def report(value: object, text: str, as_json: bool) -> None:
@@ -56,6 +60,10 @@ def report(value: object, text: str, as_json: bool) -> None:
         print_json(value)
     else:
         say(text)
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

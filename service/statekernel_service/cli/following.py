@@ -1,0 +1,131 @@
+"""`tail` and `wait`. Both see every commit, and may be started before the first."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+from math import inf
+from typing import Annotated
+
+import msgspec
+from typer import Option
+
+from statekernel import DeadlineExceeded, InvalidInput
+from statekernel.backend import Backend
+from statekernel.clock import Deadline
+from statekernel.core import raw
+from statekernel.core.changes import Change, PageQuery
+from statekernel.core.cursor import Position, parse_position
+from statekernel.core.journal import Revision
+from statekernel_service.cli import arguments, options, output
+from statekernel_service.cli.reading import PAGE, cells
+from statekernel_service.cli.subject import Subject
+
+_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 20
+
+
+def tail(
+    state: options.State,
+    last: Annotated[int, Option("--last", "-n", min=0, help="Start this many commits back.")] = 10,
+    after: options.After = None,
+    limit: Annotated[int | None, Option(min=1, max=2**62, help="Stop after this many.")] = None,
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print the last commits, then each new one as it is made."""
+    start, forever = arguments.position(after, "--after"), Deadline(inf)
+    with Subject(state, instance, url) as subject:
+        backend, head = _once_stored(subject, forever)
+        start = start or Position(max(backend.info().oldest, head - last))
+        for change in islice(_follow(backend, start, forever), limit):
+            output.report(change, "  ".join(cells(change)), as_json)
+
+
+def wait(
+    state: options.State,
+    revision: Annotated[
+        int | None, Option(min=0, metavar="N", help="Until the head is at least this.")
+    ] = None,
+    pointer: Annotated[str | None, Option(help="Until this part is there.")] = None,
+    equals: Annotated[
+        str | None, Option(metavar="JSON", help="Until the part has this value.")
+    ] = None,
+    timeout: Annotated[float, Option(min=0, metavar="SECONDS", show_default=False)] = inf,
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Wait for a revision or a value; with neither, for the next commit."""
+    if equals is not None and pointer is None:
+        raise InvalidInput("--equals needs --pointer")
+    if pointer is not None:
+        raw.pointer_tokens(pointer := arguments.text(pointer, "--pointer"))
+    wanted = None if equals is None else _comparable(arguments.json_value(equals, "--equals"))
+    deadline = Deadline(timeout)
+    with Subject(state, instance, url) as subject:
+        backend, head = _once_stored(subject, deadline)
+        if revision is None:
+            revision = head + 1 if pointer is None else 0
+        first = backend.read(None if head else Position(backend.info().oldest))
+        for number, cursor in _cursors_from(backend, first, deadline):
+            if number >= revision and (
+                pointer is None or _has(backend.read(Position(number)), pointer, wanted)
+            ):
+                reached = {"revision": number, "cursor": cursor}
+                output.report(reached, f"Reached at revision {number}.", as_json)
+                return
+
+
+def _once_stored(subject: Subject, deadline: Deadline) -> tuple[Backend, int]:
+    """The backend, and the head as it was when the command began."""
+    if subject.storage.holds(address := subject.likely()):
+        backend = subject.open(address)
+        return backend, backend.info().revision
+    output.note(f"{subject.not_stored(address).message}. Waiting for its first commit.")
+    while not subject.storage.holds(address := subject.likely()):
+        time.sleep(_time_left(deadline, _LOOK_SECONDS))
+    return subject.open(address), 0
+
+
+def _follow(backend: Backend, after: Position, deadline: Deadline) -> Iterator[Change]:
+    query, patience = PageQuery(after, PAGE), 0.0
+    while True:
+        page = backend.changes(query, patience)
+        yield from page.changes
+        query, patience = query.following(page), _time_left(deadline, _POLL_SECONDS)
+
+
+def _cursors_from(
+    backend: Backend, first: Revision, deadline: Deadline
+) -> Iterator[tuple[int, str]]:
+    yield first.number, first.cursor
+    for change in _follow(backend, parse_position(first.cursor, "cursor"), deadline):
+        yield change.revision, change.cursor
+
+
+def _time_left(deadline: Deadline, most: float) -> float:
+    if not (left := deadline.remaining()):
+        raise DeadlineExceeded(f"what was waited for did not come in {deadline.seconds:g} s")
+    return min(left, most)
+
+
+def _has(revision: Revision, pointer: str, wanted: bytes | None) -> bool:
+    try:
+        part = revision.document.pick(pointer)
+    except InvalidInput:
+        return False
+    return wanted is None or _comparable(part) == wanted
+
+
+def _comparable(value: bytes) -> bytes:
+    """As RFC 6902's `test` compares: 1 is 1.0 but not true, and the order of keys is nothing."""
+
+    def number(spelt: str) -> float:
+        return int(found) if (found := float(spelt)).is_integer() else found
+
+    try:
+        parsed = msgspec.json.Decoder(float_hook=number).decode(value)
+    except msgspec.DecodeError as error:
+        raise InvalidInput(f"--equals is not a value that a state can hold: {error}") from None
+    return msgspec.json.encode(parsed, order="sorted")

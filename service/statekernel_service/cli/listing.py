@@ -1,0 +1,95 @@
+"""`ls` and `env`: what is stored, and how to reach it. Neither needs a state's name."""
+
+import os
+import shlex
+from typing import Annotated, Any
+
+import msgspec
+from typer import Argument, Exit
+
+from statekernel import InvalidInput, StateError, Unavailable, connect, workspace_id
+from statekernel.core.names import check_name
+from statekernel.locations import setting
+from statekernel_client import discovery
+from statekernel_service.cli import failures, options, output, storage
+
+AnyState = Annotated[str | None, Argument(metavar="[STATE]", help="Only this state.")]
+
+
+def ls(
+    state: AnyState = None,
+    app: options.App = None,
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the stored instances, of every app unless a root or a URL is configured."""
+    name = app if state is None else state
+    if target := connect.configured_target(url):
+        places = [(target, storage.root_of_worker(target.url, name))]
+    else:
+        places = [(storage.target_in(root), root) for root in storage.roots(name)]
+    rows: list[dict[str, Any]] = []
+    faults: list[StateError] = []
+    for target, root in places:
+        try:
+            with storage.open_storage(target, root) as opened:
+                for address, summary in opened.instances(state):
+                    if instance not in (None, address.instance):
+                        continue
+                    if isinstance(summary, StateError):
+                        faults.append(summary)
+                    else:
+                        fields = msgspec.structs.asdict(summary)
+                        rows.append({"state": address.state, **fields, "location": opened.location})
+        except (StateError, OSError) as error:
+            if len(places) == 1:
+                raise
+            faults.append(error if isinstance(error, StateError) else Unavailable(str(error)))
+    if as_json:
+        output.print_json(rows)
+    elif rows:
+        headers = ["state", "instance", "revision", "version", "bytes", "updated", "location"]
+        shown = ({**row, "updated_at": output.moment(row["updated_at"])} for row in rows)
+        output.table(headers, (list(row.values()) for row in shown))
+    elif not faults:
+        output.note("Nothing is stored.")
+    for fault in faults:
+        failures.fail(fault, as_json)
+    if faults:
+        raise Exit(failures.FAULT)
+
+
+def env(
+    state: AnyState = None,
+    app: options.App = None,
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print the worker's URL and token and the workspace id, for eval."""
+    name = app if state is None else state
+    target = connect.configured_target(url)
+    found = target.url if target else _running_worker(name)
+    token = setting("STATEKERNEL_TOKEN") or discovery.token_for(
+        found, storage.root_of_worker(found, name)
+    )
+    workspace = workspace_id() if instance is None else check_name(instance, "instance")
+    values = {"url": found, "token": token, "workspace_id": workspace}
+    if as_json:
+        output.print_json(values)
+        return
+    for key, value in values.items():
+        if value is not None:
+            line = f"export STATEKERNEL_{key.upper()}={shlex.quote(value)}\n"
+            output.write_bytes(os.fsencode(line))
+
+
+def _running_worker(name: str | None) -> str:
+    workers = {root: discovery.running_worker(root) for root in storage.roots(name)}
+    apps = {worker.url: os.path.basename(root) for root, worker in workers.items() if worker}
+    if not apps:
+        raise Unavailable("no worker is running; start one with `statekernel serve app.py`")
+    if len(apps) > 1:
+        raise InvalidInput(f"several workers are running; --app can be {', '.join(apps.values())}")
+    return next(iter(apps))

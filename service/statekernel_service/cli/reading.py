@@ -1,0 +1,100 @@
+"""`get`, `log` and `diff`. They run none of the application's code and create nothing."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated
+
+from typer import Argument, Option
+
+from statekernel.backend import Backend
+from statekernel.core import raw
+from statekernel.core.changes import Change, PageQuery
+from statekernel.core.cursor import Position
+from statekernel.core.diff import diff_documents
+from statekernel_client import wire
+from statekernel_service.cli import arguments, options, output
+from statekernel_service.cli.subject import Subject
+
+PAGE = 500
+_PAYLOAD_SHOWN = 60
+
+
+def get(
+    state: options.State,
+    revision: options.Revision = None,
+    pointer: Annotated[str, Option(help="An RFC 6901 pointer, such as /tasks/a.")] = "",
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print a state as it was committed."""
+    with Subject(state, instance, url) as subject:
+        found = subject.open().read(arguments.position(revision, "--revision"))
+    snapshot = wire.Snapshot.of(found, arguments.text(pointer, "--pointer"))
+    if as_json:
+        output.print_json(snapshot)
+    else:
+        output.print_json(snapshot.state, indent=2)
+
+
+def log(
+    state: options.State,
+    limit: Annotated[int, Option("--limit", "-n", min=1, max=2**62, help="How many.")] = 20,
+    after: options.After = None,
+    before: Annotated[str | None, Option(metavar="N", help="Only commits before this.")] = None,
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """List commits, newest first."""
+    bounds = arguments.position(after, "--after"), arguments.position(before, "--before")
+    with Subject(state, instance, url) as subject:
+        changes = islice(_newest_first(subject.open(), *bounds, min(limit, PAGE)), limit)
+        if as_json:
+            for change in changes:
+                output.print_json(change)
+        else:
+            headers = ["revision", "committed", "actor", "event", "key", "payload"]
+            output.table(headers, map(cells, changes))
+
+
+def diff(
+    state: options.State,
+    old: Annotated[str, Argument(metavar="A", help="A revision or a cursor.")],
+    new: Annotated[str, Argument(metavar="B", help="Another, or `head`.")],
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print the RFC 6902 patch that leads from one revision to another."""
+    ends = [None if end == "head" else arguments.position(end, "A or B") for end in (old, new)]
+    with Subject(state, instance, url) as subject:
+        backend = subject.open()
+        patch = diff_documents(*(backend.read(end).document for end in ends))
+    if as_json:
+        output.print_json(patch)
+    else:
+        print_patch(raw.parse(raw.encode(patch)))
+
+
+def print_patch(patch: list[dict[str, object]]) -> None:
+    for op in patch:
+        value = f" {raw.encode(op['value']).decode()}" if "value" in op else ""
+        output.say(f"{op['op']} {op['path']}{value}")
+
+
+def cells(change: Change) -> list[str]:
+    """A commit for people. Only --json has the whole of a long payload."""
+    payload = raw.encode(change.payload).decode() if change.event else "-"
+    if len(payload) > _PAYLOAD_SHOWN:
+        payload = f"{payload[:_PAYLOAD_SHOWN]}..."
+    what, when = change.event or f"({change.kind})", output.moment(change.committed_at)
+    return [str(change.revision), when, change.actor, what, change.key or "-", payload]
+
+
+def _newest_first(
+    backend: Backend, after: Position | None, before: Position | None, size: int
+) -> Iterator[Change]:
+    while (page := backend.changes(PageQuery(after, size, True, before))).changes:
+        yield from page.changes
+        before = arguments.position(page.cursor, "cursor")

@@ -1,0 +1,124 @@
+"""The state that a command names: where it is stored, its code if given, and which instance."""
+
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from itertools import islice
+from typing import Any, Self
+
+from statekernel import (
+    Definition,
+    InvalidInput,
+    LifetimeMismatch,
+    UnknownState,
+    connect,
+    workspace_id,
+)
+from statekernel.backend import Backend
+from statekernel.core.names import Address, address_of, check_name
+from statekernel.locations import find_root
+from statekernel_service.cli.storage import open_storage
+
+_MOST_NAMED = 20
+
+
+class Subject(ExitStack):
+    """Leaving it closes whatever it opened."""
+
+    def __init__(
+        self, state: str, instance: str | None, url: str | None, module: str | None = None
+    ) -> None:
+        super().__init__()
+        self.state = check_name(state, "state")
+        self._named = None if instance is None else address_of(state, instance)
+        self.definition = None if module is None else _load(state, module)
+        configured = connect.configured_target(url)
+        if self.definition is None:
+            self._target = configured or connect.default_target(state)
+        else:
+            self._target = connect.storage_target(self.definition, configured)
+            if not (self.definition.durable or self._target.is_worker):
+                raise LifetimeMismatch(
+                    f"{state} has the lifetime {self.definition.lifetime}, so it would end with "
+                    "this command; pass the --url of a worker that holds it"
+                )
+        self.storage = self.enter_context(open_storage(self._target, find_root(state).path))
+
+    @property
+    def has_code(self) -> bool:
+        return self.definition is not None or self._target.is_worker
+
+    def needing_code(self, command: str) -> Self:
+        if not self.has_code:
+            raise InvalidInput(
+                f"{command} runs the code of {self.state}: pass --module app.py, or name a worker "
+                "with --url or STATEKERNEL_URL"
+            )
+        return self
+
+    def written(self) -> Address:
+        """The instance that `sk.open` would choose, stored or not. This needs the code."""
+        if self._named:
+            return self._named
+        if self.definition is not None:
+            lifetime = self.definition.lifetime
+        else:
+            with closing(self._open(Address(self.state, workspace_id()))) as backend:
+                lifetime = backend.info().lifetime
+        return Address(self.state, workspace_id() if lifetime == "workspace-durable" else "default")
+
+    def likely(self) -> Address:
+        """The instance meant, stored or not. Without the definition, what is stored decides."""
+        if self._named or self.definition is not None:
+            return self.written()
+        here, default = Address(self.state, workspace_id()), Address(self.state, "default")
+        return default if not self.storage.holds(here) and self.storage.holds(default) else here
+
+    def stored(self, address: Address | None = None) -> Address:
+        address = address or self.likely()
+        if not self.storage.holds(address):
+            raise self.not_stored(address)
+        return address
+
+    def not_stored(self, address: Address) -> UnknownState:
+        listed = islice(self.storage.instances(self.state), _MOST_NAMED + 1)
+        names = [stored.instance for stored, _ in listed]
+        names[_MOST_NAMED:] = ["and more"] if names[_MOST_NAMED:] else []
+        advice = (
+            f"--instance can be {', '.join(names)}"
+            if names
+            else "nor is any other instance of it, and `statekernel ls` shows what is"
+        )
+        return UnknownState(f"{address} is not stored in {self.storage.location}; {advice}")
+
+    def open(self, address: Address | None = None) -> Backend:
+        """By default, the instance meant, which must be stored."""
+        return self.enter_context(closing(self._open(address or self.stored())))
+
+    def exports(self, addresses: list[Address]) -> Generator[bytes, None, None]:
+        for address in addresses:
+            with (
+                closing(self._open(address)) as backend,
+                closing(backend.upkeep().export()) as part,
+            ):
+                yield from part
+
+    def _open(self, address: Address) -> Backend:
+        return connect.open_backend(self._target, self.definition, None, address)
+
+
+@contextmanager
+def authors_code() -> Iterator[None]:
+    """What it prints goes to standard error, so that standard output holds the result alone."""
+    with redirect_stdout(sys.stderr):
+        yield
+
+
+def _load(state: str, module: str) -> Definition[Any, Any]:
+    from statekernel_service.loading import load_definitions
+
+    with authors_code():
+        definitions = {each.name: each for each in load_definitions([module])}
+    if state not in definitions:
+        raise UnknownState(f"{module} does not define {state}; it has {', '.join(definitions)}")
+    return definitions[state]

@@ -1,0 +1,109 @@
+"""`dispatch`, `reset` and `migrate`: the commands that run the application's code."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from statekernel import Budgets
+from statekernel.clock import Deadline
+from statekernel.core.names import Address
+from statekernel.core.writes import Write
+from statekernel_client import wire
+from statekernel_service.cli import arguments, options, output
+from statekernel_service.cli.reading import print_patch
+from statekernel_service.cli.subject import Subject, authors_code
+
+Key = Annotated[str | None, Option(help="Makes a retry return the first receipt.")]
+Expected = Annotated[
+    str | None, Option(metavar="N", help="A revision or cursor that must still be the head.")
+]
+Timeout = Annotated[
+    float | None, Option(min=0, metavar="SECONDS", help="In place of the time budget.")
+]
+
+
+def dispatch(
+    state: options.State,
+    event: Annotated[str, Argument(metavar="EVENT", help="The event's name.")],
+    payload: Annotated[
+        str, Argument(metavar="[PAYLOAD]", help="JSON, or - for standard input.")
+    ] = "{}",
+    key: Key = None,
+    expected_revision: Expected = None,
+    timeout: Timeout = None,
+    module: options.Module = None,
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run the reducer on one event and commit what it leaves."""
+    with Subject(state, instance, url, module).needing_code("dispatch") as subject:
+        events = [(arguments.text(event, "EVENT"), arguments.json_value(payload, "the payload"))]
+        _commit(subject, subject.written(), events, key, expected_revision, timeout, as_json)
+
+
+def reset(
+    state: options.State,
+    key: Key = None,
+    expected_revision: Expected = None,
+    timeout: Timeout = None,
+    yes: options.Yes = False,
+    module: options.Module = None,
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Commit a revision that holds the initial state."""
+    with Subject(state, instance, url, module).needing_code("reset") as subject:
+        address = subject.written()
+        plan = f"Reset {address} in {subject.storage.location} to its initial state."
+        output.confirm([plan, "Its history and keys are kept."], yes)
+        _commit(subject, address, [], key, expected_revision, timeout, as_json)
+
+
+def migrate(
+    state: options.State,
+    dry_run: options.DryRun = False,
+    module: options.Module = None,
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Bring an instance to the version that its code defines."""
+    with Subject(state, instance, url, module).needing_code("migrate") as subject, authors_code():
+        address = subject.stored()
+        done = subject.open(address).upkeep().migrate(dry_run=dry_run)
+    if as_json:
+        output.print_json(done)
+    elif done.from_version == done.to_version:
+        output.say(f"{address} is at version {done.to_version} already.")
+    else:
+        output.say(
+            f"{'Would migrate' if dry_run else 'Migrated'} {address} from version "
+            f"{done.from_version} to {done.to_version}, as revision {done.revision}."
+        )
+        print_patch(done.patch if dry_run else [])
+
+
+def _commit(
+    subject: Subject,
+    address: Address,
+    events: list[tuple[str, bytes]],
+    key: str | None,
+    expected: str | None,
+    timeout: float | None,
+    as_json: bool,
+) -> None:
+    """With no events, a reset."""
+    budgets = subject.definition.budgets if subject.definition else Budgets()
+    key = key and arguments.text(key, "--key")
+    expected_at = arguments.position(expected, "--expected-revision")
+    backend = subject.open(address)
+    deadline = Deadline(budgets.seconds if timeout is None else timeout)
+    write = Write("events" if events else "reset", deadline, events, None, key, expected_at)
+    with authors_code():
+        [outcome] = backend.write(write)
+    how = "Replayed" if outcome.replayed else "Skipped at" if outcome.skipped else "Committed"
+    receipt = wire.Receipt.of(outcome)
+    reply = "" if bytes(receipt.reply) == b"null" else f" Reply: {outcome.reply.decode()}"
+    output.report(receipt, f"{how} revision {outcome.revision} of {address}.{reply}", as_json)
