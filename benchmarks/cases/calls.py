@@ -73,7 +73,10 @@ def through_commands(root, state, module):
 
     def call(instance, command, *arguments):
         line = [sys.executable, "-m", "statekernel_service", command, state, *arguments]
-        return subprocess.check_output([*line, "--json", "--instance", instance], env=env)
+        ran = subprocess.run([*line, "--json", "-i", instance], env=env, capture_output=True)
+        if ran.returncode:
+            raise RuntimeError(f"{command} failed: {ran.stderr.decode()}")
+        return ran.stdout
 
     def get(*arguments):
         return msgspec.json.decode(call("read", *arguments))

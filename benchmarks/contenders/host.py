@@ -5,6 +5,7 @@ import random
 import sys
 import time
 from importlib import import_module
+from statistics import median
 from uuid import uuid4
 
 from benchmarks import workload
@@ -47,10 +48,10 @@ class Host:
         """
         stride = self.contender.stride
         self.write(1, batch)
-        first = self._log_restarts()
-        while self._log_restarts() == first:
-            self.write(stride, batch)
-        calls = self.write(3 * stride, batch) / (batch or 1) * seconds
+        first, rates = self._log_restarts(), []
+        while self._log_restarts() == first or len(rates) < 3:
+            rates.append(self.write(stride, batch))
+        calls = median(rates) / (batch or 1) * seconds
         return stride * max(1, round(calls / stride))
 
     def check(self):
