@@ -12,7 +12,7 @@ from statekernel.core.writes import TimeLimit
 from statekernel.errors import InvalidInput, StoreClosed
 from statekernel.locations import setting
 from statekernel_client import discovery, wire
-from statekernel_client.exchange import Exchange, LongExchange
+from statekernel_client.exchange import Exchange, LongChange, LongExchange
 from statekernel_client.transport import Attempt, Transport
 
 R = TypeVar("R")
@@ -54,14 +54,13 @@ class Connection:
     ) -> R:
         """A long call, never sent twice. If it `changes` things, silence is `OutcomeUnknown`."""
         attempt = partial(self.attempt, method, target, body)
-        return self.run(
-            LongExchange(self.url, attempt, decode, Deadline(PATIENCE), changes=changes)
-        )
+        kind = LongChange if changes else LongExchange
+        return self.run(kind(self.url, attempt, decode, Deadline(PATIENCE)))
 
     def download(self, target: str) -> Generator[bytes, None, None]:
         """JSON Lines as they arrive, cut anywhere."""
         attempt = partial(self.attempt, "GET", target)
-        exchange = LongExchange(self.url, attempt, len, Deadline(PATIENCE), changes=False)
+        exchange = LongExchange(self.url, attempt, len, Deadline(PATIENCE))
         while True:
             answer = yield from self._transport.stream(exchange.next_attempt(), wire.LINES)
             if exchange.settle(answer) is not None:

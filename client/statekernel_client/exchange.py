@@ -116,18 +116,7 @@ class Exchange(Generic[R]):
 class LongExchange(Exchange[R]):
     """A call that may take hours. The deadline bounds only the attempts to reach the worker."""
 
-    def __init__(
-        self,
-        url: str,
-        attempt: Callable[[], Attempt],
-        decode: Callable[[bytes], R],
-        deadline: TimeLimit,
-        *,
-        changes: bool,
-    ) -> None:
-        super().__init__(url, attempt, decode, deadline)
-        self._changes = changes
-        self._streamed = False
+    _streamed = False
 
     def next_attempt(self) -> Attempt:
         attempt = super().next_attempt()
@@ -145,8 +134,12 @@ class LongExchange(Exchange[R]):
         # A refused attempt has used up the start of a streamed body.
         return not self._streamed and super()._token_changed()
 
+
+class LongChange(LongExchange[R]):
+    """A long call that changes what is stored."""
+
     def _final(self, error: StateError) -> StateError:
-        if self.in_doubt and self._changes:
+        if self.in_doubt:
             advice = "The change may or may not be made; look before asking for it again"
             return OutcomeUnknown(f"{error.message}. {advice}")
         return error

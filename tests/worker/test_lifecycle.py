@@ -21,9 +21,9 @@ SERVE = [sys.executable, "-m", "statekernel_service", "serve"]
 PATH = "/v1/states/test.shelf/a"
 
 
-def refusal(*arguments):
+def refusal(*arguments, status=2):
     done = subprocess.run([*SERVE, *arguments], capture_output=True, text=True, timeout=60)
-    assert done.returncode == 1
+    assert done.returncode == status
     [line] = done.stderr.splitlines()
     return line
 
@@ -62,7 +62,7 @@ def test_definitions_in_different_roots_are_refused_naming_both(tmp_path, monkey
 def test_a_busy_port_is_refused():
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = busy.getsockname()[1]
-        assert f"{port}: Address already in use" in refusal(MODULE, "--port", str(port))
+        assert f"{port}: Address already in use" in refusal(MODULE, "--port", str(port), status=6)
 
 
 def test_of_ten_workers_one_runs_and_a_stale_announcement_harms_nobody(state_root):

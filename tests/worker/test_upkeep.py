@@ -104,7 +104,8 @@ def test_only_the_owner_may_use_them(call, path):
 
 def test_a_stopping_worker_gives_up_long_work(path, instance):
     with sk.open(shelf, instance=instance) as store, closing(Catalog([shelf], None)) as catalog:
-        store.dispatch_all([Put("a")] * 3)
+        for number in range(40):  # A verify looks up once for each snapshot.
+            store.dispatch(Put("a", f"{number}" + "x" * 4000))
         call = partial(call_in_process, catalog)
         export = call("GET", f"{path}/export").content
         catalog.end_streams()
@@ -112,7 +113,7 @@ def test_a_stopping_worker_gives_up_long_work(path, instance):
         assert call("POST", "/v1/import?instance=b", content=export).json()["code"] == "unavailable"
         pruned = call("POST", f"{path}/prune", json={"retention": {"revisions": 1}})
         assert pruned.json()["code"] == "outcome-unknown"
-        assert store.verify().revision == 3
+        assert store.verify().revision == 40
 
 
 def test_an_import_that_declares_no_length_is_limited_too(call, monkeypatch):
