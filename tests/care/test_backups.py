@@ -113,3 +113,18 @@ def test_an_open_store_follows_a_restore_of_its_deleted_file(file, state_root):
 def test_storage_that_is_no_local_file_points_to_export(file):
     with pytest.raises(sk.InvalidInput, match="export"):
         invoke("backup", file, "--url", "memory://")
+
+
+def test_a_restore_under_a_writer_leaves_one_whole_history(file):
+    write("kept")
+    cli("backup", file)
+    code = "s = opened()\nfor n in range(10**5): print(s.dispatch(Add(str(n))).revision)"
+    with child(code) as writer:
+        revisions = [int(writer.stdout.readline()) for _ in range(5)]
+        cli("restore", file, "--yes")
+        while (revision := int(writer.stdout.readline())) != 2:
+            revisions.append(revision)
+    kept, *later = stored()
+    assert kept == "kept"
+    assert later == [str(len(revisions) + n) for n in range(len(later))] != []
+    assert cli("doctor")["healthy"]

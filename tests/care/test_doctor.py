@@ -1,10 +1,18 @@
+import os
+
 import pytest
 
 import statekernel as sk
 from care.damaging import cli, contents, delete, fill, garble, invoke, pages, snapshots, zero_page
 from storage.notes import Add, opened, run, stored, write
 
+
+def cut_short(root):
+    os.truncate(root / "state.db", (root / "state.db").stat().st_size - 3000)
+
+
 DAMAGE = {
+    "a file cut short": (cut_short, "is damaged"),
     "a zeroed page": (lambda r: zero_page(r, pages(r, "sk_commits")[1]), "file is damaged"),
     "a zeroed first page": (lambda r: zero_page(r, 1), "file is damaged"),
     "an emptied file": (lambda r: (r / "state.db").write_bytes(b""), "emptied"),

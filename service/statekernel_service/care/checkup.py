@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 import apsw
 import msgspec
 
-from statekernel import StateError
+from statekernel import StateError, Unauthorized
 from statekernel.connect import open_driver
 from statekernel.core.reports import Progress
 from statekernel.drivers.sqlite import database
@@ -72,11 +72,13 @@ def _look_at_files(place: Place, report: Checkup, _: Progress | None) -> None:
 
 
 def _look_at_worker(place: Place, report: Checkup, _: Progress | None) -> None:
-    url = report.worker.url if report.worker else None
+    degraded = []
     if place.target is not None and place.target.is_worker:
-        url = place.target.url
-    if url is not None:
-        report.faults += [f"the worker says: {f}" for f in ask_worker(url, place.root).degraded]
+        degraded = ask_worker(place.target.url, place.root).degraded
+    elif report.worker is not None:
+        with suppress(Unauthorized):  # It answers, and was given a token that is not in the root.
+            degraded = ask_worker(report.worker.url, place.root).degraded
+    report.faults += [f"the worker says: {fault}" for fault in degraded]
 
 
 def _look_at_data(place: Place, report: Checkup, progress: Progress | None) -> None:

@@ -24,6 +24,8 @@ def translate(error: BaseException, path: str) -> StateError:
     if isinstance(error, _DAMAGE):
         # Only the kind: SQLite's own message can quote the damaged bytes.
         return damaged_file(path, f"reading it gave {type(error).__name__}")
+    if getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_SHORT_READ:
+        return damaged_file(path, "it has been cut short")
     if isinstance(error, apsw.FullError):
         return Unavailable(f"the disk that holds {path} is full; nothing was committed")
     reason = error.strerror if isinstance(error, OSError) else error

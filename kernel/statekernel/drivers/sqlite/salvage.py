@@ -66,7 +66,9 @@ def _renew_first_page(copy: str, fresh: str) -> None:
         page = bytearray(model.read(size))
         page[_PAGE_COUNT] = bytes(4)
         file.write(page)
-        file.truncate(max(os.path.getsize(copy), os.path.getsize(fresh)))
+        # A file that was cut short gets whole pages again, and at least each table's first.
+        length = max(os.path.getsize(copy), os.path.getsize(fresh))
+        file.truncate(length + -length % size)
 
 
 def _move_rows(source: apsw.Connection, target: apsw.Connection, table: str) -> bool:
