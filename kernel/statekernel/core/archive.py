@@ -56,7 +56,7 @@ class Start(_Line, tag="start"):
     def base(self) -> Revision:
         state = bytes(self.snapshot)
         if self.checksum != _checksum(self.revision, self.digest, self.version, state):
-            raise InvalidInput("the snapshot does not match its checksum")
+            raise InvalidInput("the snapshot was edited or reformatted, so its checksum fails")
         if not isinstance(raw.parse(state), dict):
             raise InvalidInput("the snapshot is not a JSON object")
         document = Document.parse(state)
