@@ -9,6 +9,8 @@ from hashlib import sha256
 
 import msgspec
 
+from statekernel.core.names import check_name
+
 DATABASE = "state.db"
 
 _warned: set[str] = set()
@@ -58,6 +60,16 @@ def find_root(state: str) -> Root:
         name = name if re.fullmatch("[A-Za-z0-9][A-Za-z0-9._-]{0,127}", name) else "plugin"
         return Root(os.path.join(home(), f"{name}-{path_digest(real)}"), "STATEKERNEL_CODE_ROOT")
     return Root(os.path.join(home(), state.partition(".")[0]), "app")
+
+
+def every_root(name: str | None) -> list[Root]:
+    """The root of a state or an app. With no name, the configured root or else every app's."""
+    root = find_root("" if name is None else check_name(name, "state or app"))
+    if name is not None or root.rule != "app":
+        return [root]
+    names = sorted(os.listdir(home())) if os.path.isdir(home()) else []
+    paths = (os.path.join(home(), name) for name in names)
+    return [Root(path, "app") for path in paths if os.path.isdir(path)]
 
 
 def path_digest(path: str) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 
 from statekernel import Definition, Retention, StateError
 from statekernel.core.retention import KEEP_ALL, microseconds
-from statekernel.engine import maintenance
 from statekernel.engine.engine import Engine
+from statekernel.engine.maintenance import Pruner
 from statekernel.errors import origin_of
 from statekernel_service.catalog import Catalog
 
@@ -43,9 +43,10 @@ async def _sweep_state(
     while True:
         try:
             async with lock:
-                await asyncio.to_thread(maintenance.sweep, engine, name, retention)
+                await asyncio.to_thread(Pruner(engine, retention, definition.version).sweep, name)
         except Exception as error:
             # Only our own messages are known to quote no value.
             reason = error.message if isinstance(error, StateError) else origin_of(error)
-            log.error("sweeping %s failed, and will be tried again: %s", name, reason)
+            message = "sweeping %s failed, and will be tried again: %s"
+            log.error(message, name, reason, extra={"action": "sweep_failed"})
         await asyncio.sleep(pause_for(retention))

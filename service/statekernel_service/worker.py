@@ -1,6 +1,7 @@
 """The worker's life: claim the root, open the store, listen, announce, and stop cleanly."""
 
 import asyncio
+import gc
 import logging
 import os
 import resource
@@ -85,6 +86,9 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        # What is loaded by now stays, and a group of requests makes many objects but few cycles.
+        gc.freeze()
+        gc.set_threshold(20_000)
         self._ready()
         self._sweeper = asyncio.create_task(sweep_forever(self._catalog))
         if self._idle:

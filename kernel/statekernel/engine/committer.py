@@ -41,7 +41,9 @@ class Committer:
         self._queue: list[_Waiting] = []
         self._task: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "statekernel-commit")
-        self._last_sync = 0.0
+        self._sync_seconds = 0.0
+        self._awaited = 0
+        self._gathered = asyncio.Event()
 
     async def submit(self, job: Job, departed: Departed | None) -> None:
         """Give the job its result. `departed` says whether its caller has gone, after a wait."""
@@ -49,6 +51,8 @@ class Committer:
         self._queue.append(waiting)
         if self._task is None:
             self._task = self.loop.create_task(self._drain())
+        elif len(self._queue) == self._awaited:
+            self._gathered.set()
         try:
             await waiting.done
         except asyncio.CancelledError:
@@ -106,10 +110,24 @@ class Committer:
         else:
             self._engine.publish(moved)
         self._answer(group)
+        if self._sync_seconds >= _QUICK_SYNC and len(self._queue) + len(group) > 1:
+            await self._gather(len(self._queue) + len(group))
+
+    async def _gather(self, count: int) -> None:
+        """On a slow disk, give those just answered one sync's time to join those still waiting.
+
+        Otherwise busy callers settle into two groups, and each write waits for two syncs.
+        """
+        self._awaited = min(count, _LARGEST_GROUP)
+        self._gathered.clear()
+        timer = self.loop.call_later(self._sync_seconds, self._gathered.set)
+        if len(self._queue) < self._awaited:
+            await self._gathered.wait()
+        timer.cancel()
 
     async def _commit(self, turn: Turn, *, alone: bool) -> None:
         # For a lone write on a quick disk, the trip to a thread would cost more than the sync.
-        if alone and self._last_sync < _QUICK_SYNC:
+        if alone and self._sync_seconds < _QUICK_SYNC:
             self._timed_commit(turn)
         else:
             await self._on_thread(self._timed_commit, turn)
@@ -117,7 +135,8 @@ class Committer:
     def _timed_commit(self, turn: Turn) -> None:
         started = time.monotonic()
         turn.commit()
-        self._last_sync = time.monotonic() - started
+        # Quick to fall and slow to rise, so that one checkpoint does not pass for a slow disk.
+        self._sync_seconds = min(time.monotonic() - started, 2 * self._sync_seconds + 0.0005)
 
     def _on_thread(self, call: Callable[..., R], *arguments: Any) -> Awaitable[R]:
         return self.loop.run_in_executor(self._thread, call, *arguments)

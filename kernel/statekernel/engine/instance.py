@@ -181,9 +181,10 @@ class Instance:
                 with suppress(CursorInvalid, RevisionPruned):
                     outcome.state = self.read(Position(outcome.revision, outcome.mark))
         if job.sweep_after:
-            from statekernel.engine.maintenance import sweep_idle_near
+            from statekernel.engine.maintenance import Pruner
 
-            sweep_idle_near(self.engine, self.address, job.definition.retention)
+            pruner = Pruner(self.engine, job.definition.retention, job.definition.version)
+            pruner.sweep_idle_near(self.address)
         return outcomes
 
 

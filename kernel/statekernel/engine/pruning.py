@@ -66,12 +66,6 @@ def _commit_times(reader: Reader, address: Address, after: int, last: int) -> It
         after, count = after + len(records), 2 * count
 
 
-def is_idle(address: Address, head: HeadRecord, retention: Retention, now: int) -> bool:
-    if retention.idle is None:
-        return False
-    return journal.read_head(address, head).updated_at < now - microseconds(retention.idle)
-
-
 def heads_of(reader: Reader, after: Address) -> Iterator[tuple[Address, HeadRecord]]:
     """The instances of `after`'s state that sort after it."""
     while page := reader.instances(after, _LISTED_AT_ONCE):

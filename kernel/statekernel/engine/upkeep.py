@@ -13,8 +13,9 @@ from statekernel.core.reports import Copied, Migrated, Progress, Pruned, Verifie
 from statekernel.core.retention import KEEP_ALL, Retention
 from statekernel.core.writes import Write
 from statekernel.drivers.base import Reader
-from statekernel.engine import audit, history, maintenance, transfer
+from statekernel.engine import audit, history, transfer
 from statekernel.engine.instance import Instance
+from statekernel.engine.maintenance import Pruner
 from statekernel.errors import Corrupt, InvalidInput, UnknownState
 
 _TURN_SECONDS = 30
@@ -51,9 +52,8 @@ class LocalUpkeep:
             raise InvalidInput("prune takes a Retention(...), or nothing")
         with self._engine.driver.reader() as reader:
             self._check_not_newer(reader)
-        return maintenance.prune(
-            self._engine, self._address, retention, dry_run=dry_run, progress=progress
-        )
+        pruner = Pruner(self._engine, retention, definition.version if definition else None)
+        return pruner.prune(self._address, dry_run=dry_run, progress=progress)
 
     def verify(self, progress: Progress | None = None) -> Verified:
         with self._engine.driver.reader() as reader:

@@ -83,7 +83,7 @@ class Guard:
             error = refusal
         except Exception as fault:
             # Not the traceback, as an exception's message can quote a value.
-            log.error("a request failed: %s", origin_of(fault))
+            log.error("a request failed: %s", origin_of(fault), extra={"action": "request_failed"})
             kind = Unavailable if scope["method"] == "GET" else OutcomeUnknown
             error = kind(f"the worker failed with {origin_of(fault)}")
         if not started:

@@ -21,9 +21,14 @@ def json_response(body: object, headers: Mapping[str, str] | None = None) -> Res
 
 def problem_response(error: StateError) -> Response:
     if error.status == 500:
-        log.error("%s: %s", error.code, error.message)
+        log.error("%s: %s", error.code, error.message, extra={"action": "request_failed"})
     headers = {"www-authenticate": "Bearer"} if isinstance(error, Unauthorized) else None
     return Response(raw.encode(wire.Problem.of(error)), error.status, headers, wire.PROBLEM)
+
+
+async def leave_to_guard(request: Request, error: Exception) -> Response:
+    """Starlette would answer a bare 500 itself; `Guard` answers with a problem."""
+    raise error
 
 
 async def on_state_error(request: Request, error: StateError) -> Response:

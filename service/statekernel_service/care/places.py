@@ -8,9 +8,8 @@ import msgspec
 from statekernel import InvalidInput
 from statekernel.clock import Deadline
 from statekernel.connect import Target, configured_target
-from statekernel.core.names import check_name
 from statekernel.drivers.sqlite.driver import path_of
-from statekernel.locations import Root, find_root, home
+from statekernel.locations import every_root, find_root, home
 from statekernel_client import discovery
 from statekernel_client.connection import Connection
 
@@ -48,7 +47,7 @@ def ask_worker(url: str, root: str | None) -> Runtime:
 
 
 def every_place(app: str | None, url: str | None) -> list[Place]:
-    roots, target = _roots(app), configured_target(url)
+    roots, target = every_root(app), configured_target(url)
     if target is None:
         return [Place(root.rule, root.path, root.database) for root in roots]
     if target.scheme == "sqlite":
@@ -65,15 +64,6 @@ def every_place(app: str | None, url: str | None) -> list[Place]:
 def one_place(app: str | None, url: str | None) -> Place:
     """A command that changes things never guesses the app."""
     if app is None and configured_target(url) is None and find_root("any").rule == "app":
-        apps = ", ".join(os.path.basename(root.path) for root in _roots(None)) or "none"
+        apps = ", ".join(os.path.basename(root.path) for root in every_root(None)) or "none"
         raise InvalidInput(f"say which app with --app; those in {home()} are: {apps}")
     return every_place(app, url)[0]
-
-
-def _roots(app: str | None) -> list[Root]:
-    root = find_root("any" if app is None else check_name(app, "app"))
-    if app is not None or root.rule != "app":
-        return [root]
-    names = sorted(os.listdir(home())) if os.path.isdir(home()) else []
-    paths = (os.path.join(home(), name) for name in names)
-    return [Root(path, "app") for path in paths if os.path.isdir(path)]

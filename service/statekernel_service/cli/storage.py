@@ -9,7 +9,7 @@ from urllib.parse import quote
 from statekernel import Corrupt, LifetimeMismatch, connect, locations
 from statekernel.connect import Target
 from statekernel.core import archive, journal
-from statekernel.core.names import Address, check_name
+from statekernel.core.names import Address
 from statekernel.core.reports import Copied
 from statekernel.core.stored import HeadRecord
 from statekernel.drivers.sqlite import database
@@ -53,15 +53,7 @@ def open_storage(target: Target, root: str) -> closing[Storage]:
 
 
 def roots(name: str | None) -> list[str]:
-    """The root of a state or an app. With no name, the configured root or else every app's."""
-    root = locations.find_root("" if name is None else check_name(name, "state or app"))
-    if name is not None or root.rule != "app":
-        return [root.path]
-    try:
-        with os.scandir(locations.home()) as entries:
-            return sorted(entry.path for entry in entries if entry.is_dir())
-    except FileNotFoundError:
-        return []
+    return [root.path for root in locations.every_root(name)]
 
 
 def root_of_worker(url: str, name: str | None) -> str:

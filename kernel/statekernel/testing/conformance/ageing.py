@@ -47,6 +47,16 @@ class Ageing:
             store.read(revision=1)
         assert store.verify().oldest == 2
 
+    def test_older_code_never_deletes_what_newer_code_stored(
+        self, harness: Harness, fixed_clock: FixedClock
+    ) -> None:
+        newer = harness.open(define_shelf(harness.instance, version=2), ":2")
+        newer.dispatch(Put("a"))
+        fixed_clock.advance(2 * DAY)
+        older = harness.open(define_shelf(harness.instance, retention=sk.Retention(idle=DAY)))
+        older.dispatch(Put("a"))
+        assert (older.prune().instances, newer.read().revision) == ([], 1)
+
     def test_only_idle_instances_of_the_state_are_deleted(
         self, harness: Harness, fixed_clock: FixedClock
     ) -> None:
