@@ -1,5 +1,6 @@
 """What one worker serves: its definitions, its state root, and an engine for each storage."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from statekernel import Definition, InvalidInput, LifetimeMismatch, UnknownState, connect
@@ -33,8 +34,12 @@ def store_target(store: str | None) -> connect.Target | None:
 
 class Catalog:
     def __init__(
-        self, definitions: list[Definition[Any, Any]], store: connect.Target | None
+        self,
+        definitions: list[Definition[Any, Any]],
+        store: connect.Target | None,
+        handlers: Sequence[Any] = (),
     ) -> None:
+        self.handlers = {handler.name: handler for handler in handlers}
         self.definitions = {definition.name: definition for definition in definitions}
         self.engines: dict[connect.Target, Engine] = {}
         self._engine_of: dict[str, Engine] = {}

@@ -32,21 +32,26 @@ _PARTING_SECONDS, _STOP_SECONDS = 1, 5
 
 
 def serve(
-    definitions: list[Definition[Any, Any]], options: Options, inherited: Sequence[int] = ()
+    definitions: list[Definition[Any, Any]],
+    options: Options,
+    inherited: Sequence[int] = (),
+    handlers: Sequence[Any] = (),
 ) -> None:
     """Serve until SIGTERM, SIGINT or the idle limit, on the inherited sockets if there are any."""
     root = shared_root(definitions).path
     _allow_many_connections()
     with ExitStack() as stack:
         root_faults = stack.enter_context(claim.claim(root))
-        catalog = stack.enter_context(closing(Catalog(definitions, store_target(options.store))))
+        catalog = stack.enter_context(
+            closing(Catalog(definitions, store_target(options.store), handlers))
+        )
         sockets = stack.enter_context(listeners.listen(options, inherited))
         url, uds = listeners.url_of(sockets[0]), listeners.unix_path(sockets)
         hosts = [
             *options.allow_hosts,
             *([url.partition("//")[2]] if url.startswith("http") else []),
         ]
-        access = Access(claim.owner_token(root), hosts, options.allow_origins)
+        access = Access(claim.owner_token(root), hosts, options.allow_origins, root)
 
         def ready() -> None:
             claim.announce(root, discovery.Announcement(url, os.getpid(), runtime_id(), uds))

@@ -14,7 +14,7 @@ from statekernel.core.stored import Append, HeadRecord
 from statekernel.drivers.base import Reader
 from statekernel.engine import history, pruning
 from statekernel.engine.engine import Engine
-from statekernel.errors import Corrupt, StateError
+from statekernel.errors import Corrupt, StateError, StoreClosed
 
 _STEP = 10_000
 _IDLE_STEP = 100
@@ -61,8 +61,9 @@ class Pruner:
                 break
             deleted = self._delete_idle(self._idle(heads))
             for address, head in due:
-                with suppress(Corrupt):  # One damaged instance must not stop the others' pruning.
-                    self._prune_to(address, head.oldest, head.revision, None)
+                # One damaged instance must not stop the others' pruning.
+                with suppress(Corrupt, StoreClosed):
+                    self._prune_to(address, head.oldest, head.revision, self._check_open)
             after, changed = heads[-1][0], changed or bool(due or deleted)
         if changed:
             self._engine.driver.reclaim()
@@ -76,12 +77,16 @@ class Pruner:
                 idle = self._idle(dict(islice(around, _IDLE_STEP)).items())
             self._delete_idle(idle, timeout=0)
 
+    def _check_open(self, done: int, total: int) -> None:
+        if self._engine.feed.closed:
+            raise StoreClosed("the store was closed during a sweep")
+
     def _prune_to(
         self, address: Address, start: int, goal: int, progress: Progress | None
     ) -> tuple[int, int]:
         """Gives the oldest revision and the number of keys removed."""
         oldest, keys = start, 0
-        while not self._engine.feed.closed and (step := self._step(address)):
+        while step := self._step(address):
             oldest, keys = step.oldest, keys + len(step.forget)
             if progress is not None:
                 progress(min(oldest, goal) - start, goal - start)

@@ -30,7 +30,7 @@ def _without_port(host: bytes) -> bytes:
 class Access:
     """Who may call. Host and Origin are checked so that no web page can reach a loopback worker."""
 
-    def __init__(self, token: str, hosts: list[str], origins: list[str]) -> None:
+    def __init__(self, token: str, hosts: list[str], origins: list[str], root: str = "") -> None:
         self._token = token.encode()
         self._hosts = {_without_port(host.encode()) for host in (*_LOOPBACK, *hosts)}
         self.origins = [origin.lower().rstrip("/") for origin in origins]

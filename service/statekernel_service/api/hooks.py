@@ -1,0 +1,5 @@
+"""Hook handlers over HTTP."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["hooks"])
