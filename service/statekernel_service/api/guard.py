@@ -14,12 +14,15 @@ from statekernel import (
     Unauthorized,
     Unavailable,
 )
-from statekernel.core.names import OWNER
+from statekernel.core.names import OWNER, check_name
 from statekernel.errors import origin_of
 from statekernel_service.api.responses import log, problem_response
+from statekernel_service.callers import ROLE_HEADER, THE_OWNER, Caller
+from statekernel_service.tokens import Keyring
 
 PUBLIC_PATHS = ("/healthz",)
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+_ROLE = ROLE_HEADER.lower().encode()
 
 
 def _without_port(host: bytes) -> bytes:
@@ -30,8 +33,9 @@ def _without_port(host: bytes) -> bytes:
 class Access:
     """Who may call. Host and Origin are checked so that no web page can reach a loopback worker."""
 
-    def __init__(self, token: str, hosts: list[str], origins: list[str], root: str = "") -> None:
+    def __init__(self, token: str, hosts: list[str], origins: list[str], root: str) -> None:
         self._token = token.encode()
+        self._keyring = Keyring(root)
         self._hosts = {_without_port(host.encode()) for host in (*_LOOPBACK, *hosts)}
         self.origins = [origin.lower().rstrip("/") for origin in origins]
 
@@ -44,10 +48,21 @@ class Access:
         if not own and origin is not None and origin.decode("latin-1") not in self.origins:
             raise Forbidden("this Origin is not allowed; serve with --allow-origin to accept it")
 
-    def actor(self, headers: dict[bytes, bytes]) -> str:
+    def caller(self, headers: dict[bytes, bytes]) -> Caller:
+        caller, asked = self._bearer(headers), headers.get(_ROLE)
+        if asked is None or asked == caller.role.encode():
+            return caller
+        if caller.role != OWNER:
+            raise Forbidden(f"only the owner's token may take another role with {ROLE_HEADER}")
+        return Caller(check_name(asked.decode("latin-1"), "role"))
+
+    def _bearer(self, headers: dict[bytes, bytes]) -> Caller:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer" and compare_digest(token.strip(), self._token):
-            return OWNER
+        if scheme.lower() == b"bearer":
+            if compare_digest(token.strip(), self._token):
+                return THE_OWNER
+            if caller := self._keyring.caller(token.strip()):
+                return caller
         raise Unauthorized(
             f"{'the token is not known here' if token else 'no token was sent'}. Send "
             "`Authorization: Bearer` with STATEKERNEL_TOKEN, or else with the `token` file in the "
@@ -71,7 +86,7 @@ class Guard:
             headers = scope["statekernel.headers"] = dict(scope["headers"])
             self._access.check_source(headers)
             if scope["path"] not in PUBLIC_PATHS:
-                scope["statekernel.actor"] = self._access.actor(headers)
+                scope["statekernel.caller"] = self._access.caller(headers)
             if b"%2f" in scope["raw_path"].lower():
                 # Routing sees the decoded path, where the name would select another route.
                 raise InvalidInput("a state or an instance name cannot hold a slash")

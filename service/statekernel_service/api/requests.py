@@ -12,6 +12,7 @@ from statekernel import BudgetExceeded, Budgets, Forbidden, InvalidInput, Versio
 from statekernel.core.names import OWNER
 from statekernel.engine.instance import Instance
 from statekernel_client import wire
+from statekernel_service.callers import Caller
 from statekernel_service.catalog import Catalog
 from statekernel_service.metrics import Metrics
 
@@ -31,8 +32,13 @@ def metrics_of(request: Request) -> Metrics:
     return metrics
 
 
+def caller_of(request: Request) -> Caller:
+    caller: Caller = request.scope["statekernel.caller"]
+    return caller
+
+
 async def owner_only(request: Request) -> None:
-    if request.scope["statekernel.actor"] != OWNER:
+    if caller_of(request).role != OWNER:
         raise Forbidden("only the owner's token may use this route")
 
 
@@ -49,6 +55,9 @@ def header(request: Request, name: bytes) -> bytes | None:
 
 def instance_of(request: Request) -> Instance:
     catalog, names = catalog_of(request), request.scope["path_params"]
+    caller = caller_of(request)
+    # Before the lookup, so that a refusal does not say whether the state is served.
+    (caller.check_read if request.scope["method"] == "GET" else caller.check_write)(names["state"])
     instance = catalog.instance(names["state"], names["instance"])
     theirs, ours = header(request, _VERSION), instance.defined().version
     if theirs is not None and theirs != b"%d" % ours:

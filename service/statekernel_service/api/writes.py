@@ -16,7 +16,7 @@ from statekernel.core.writes import Write
 from statekernel.engine.instance import Instance
 from statekernel_client import wire
 from statekernel_service.api.openapi import documented
-from statekernel_service.api.requests import header, instance_of, metrics_of, read_body
+from statekernel_service.api.requests import caller_of, header, instance_of, metrics_of, read_body
 from statekernel_service.api.responses import json_response
 
 router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["write"])
@@ -68,7 +68,7 @@ def _large_body(budgets: Budgets) -> int:
 
 def _write(request: Request, instance: Instance, body: wire.Request) -> Write:
     seconds = instance.defined().budgets.seconds if body.timeout is None else body.timeout
-    write = Write("events", Deadline(seconds), actor=request.scope["statekernel.actor"])
+    write = Write("events", Deadline(seconds), actor=caller_of(request).role)
     write.key = _key(header(request, b"idempotency-key"), body.key)
     if body.expected_revision is not None:
         write.expected = parse_position(body.expected_revision, "expected_revision")

@@ -62,8 +62,14 @@ def every_place(app: str | None, url: str | None) -> list[Place]:
 
 
 def one_place(app: str | None, url: str | None) -> Place:
+    if configured_target(url) is None:
+        one_root(app)
+    return every_place(app, url)[0]
+
+
+def one_root(app: str | None) -> str:
     """A command that changes things never guesses the app."""
-    if app is None and configured_target(url) is None and find_root("any").rule == "app":
+    if app is None and find_root("any").rule == "app":
         apps = ", ".join(os.path.basename(root.path) for root in every_root(None)) or "none"
         raise InvalidInput(f"say which app with --app; those in {home()} are: {apps}")
-    return every_place(app, url)[0]
+    return every_root(app)[0].path
