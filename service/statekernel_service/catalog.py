@@ -7,6 +7,7 @@ from statekernel import Definition, InvalidInput, LifetimeMismatch, UnknownState
 from statekernel.core.names import Address, check_name
 from statekernel.engine.engine import Engine
 from statekernel.engine.instance import Instance
+from statekernel.hooks import HookHandler
 from statekernel.locations import Root, find_root
 
 
@@ -37,7 +38,7 @@ class Catalog:
         self,
         definitions: list[Definition[Any, Any]],
         store: connect.Target | None,
-        handlers: Sequence[Any] = (),
+        handlers: Sequence[HookHandler] = (),
     ) -> None:
         self.handlers = {handler.name: handler for handler in handlers}
         self.definitions = {definition.name: definition for definition in definitions}

@@ -18,7 +18,7 @@ import watchfiles
 
 from statekernel import StateError, Unavailable
 from statekernel_service import listeners, systemd
-from statekernel_service.loading import code_folder, load_definitions
+from statekernel_service.loading import code_folder, load_definitions, load_handlers
 from statekernel_service.logs import configure, report
 from statekernel_service.options import Options
 
@@ -106,7 +106,8 @@ def _work(orders: _Orders) -> int:
     from statekernel_service import worker  # The supervisor has no need of FastAPI.
 
     try:
-        worker.serve(load_definitions(orders.modules), orders.options, orders.descriptors)
+        definitions, handlers = load_definitions(orders.modules), load_handlers(orders.modules)
+        worker.serve(definitions, orders.options, orders.descriptors, handlers=handlers)
     except StateError as error:
         report(logging.ERROR, "start_failed", error.message, code=error.code)
         return os.EX_UNAVAILABLE if isinstance(error, Unavailable) else 1

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 from statekernel import InvalidInput, StateError
 from statekernel_service import logs, systemd
 from statekernel_service.cli.failures import EXIT_CODES, FAULT
-from statekernel_service.loading import load_definitions
+from statekernel_service.loading import load_definitions, load_handlers
 from statekernel_service.options import LogFormat, LogLevel, Options
 
 
@@ -52,7 +52,7 @@ def serve(
     log_format: Annotated[LogFormat, Option(help="How records are written.")] = "text",
     log_level: Annotated[LogLevel, Option(help="The least level to write.")] = "warning",
 ) -> None:
-    """Serve the definitions in some modules over HTTP and SSE."""
+    """Serve the definitions and hook handlers in some modules over HTTP and SSE."""
     options = Options(
         host=host,
         port=port,
@@ -74,7 +74,8 @@ def serve(
         else:
             from statekernel_service import worker
 
-            worker.serve(load_definitions(modules), options, systemd.passed_descriptors())
+            definitions, handlers = load_definitions(modules), load_handlers(modules)
+            worker.serve(definitions, options, systemd.passed_descriptors(), handlers=handlers)
     except StateError as error:
         if log_format == "text":
             raise

@@ -1,0 +1,7 @@
+"""One handler for the hook calls of Claude Code, Codex, Cursor and Gemini CLI."""
+
+from statekernel.hooks.handler import HookHandler, hook_handler
+from statekernel.hooks.hook import Hook
+from statekernel.hooks.replies import HookReply
+
+__all__ = ["Hook", "HookHandler", "HookReply", "hook_handler"]

@@ -1,0 +1,77 @@
+"""`hook_handler`: a function with a name, a time limit and a rule for when it fails."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from math import inf
+from typing import Any, Literal
+
+import msgspec
+
+from statekernel.core.names import check_name
+from statekernel.errors import InvalidInput
+from statekernel.hooks.hook import Hook
+from statekernel.hooks.inputs import Call, read_call
+from statekernel.hooks.replies import HookReply, render
+from statekernel.hooks.stores import Opener, TimeLeft, open_configured
+
+OnError = Literal["allow", "deny"]
+Function = Callable[[Hook], HookReply | None]
+Input = Mapping[str, Any] | bytes
+
+SHORT_SECONDS, LONG_SECONDS = 1.2, 5.0
+
+
+class HookHandler(msgspec.Struct, frozen=True, eq=False):
+    """Made by `hook_handler`. In a test, call `run` or `answer` with a host's input."""
+
+    name: str
+    function: Function
+    on_error: OnError
+    timeout: float | None
+
+    def __call__(self, hook: Hook) -> HookReply | None:
+        return self.function(hook)
+
+    def run(self, host_input: Input) -> HookReply | None:
+        """The handler's reply. It runs in this thread, and what it raises is raised."""
+        return self._run(_read(host_input))
+
+    def answer(self, host_input: Input) -> dict[str, Any]:
+        """As `run`, but the JSON that the host would get."""
+        call = _read(host_input)
+        return render(self._run(call), call.origin)
+
+    def handle(self, call: Call, opener: Opener, time_left: TimeLeft) -> HookReply | None:
+        with ExitStack() as stores:
+            reply: object = self.function(Hook(self.name, call, opener, time_left, stores))
+        if reply is None or isinstance(reply, HookReply):
+            return reply
+        raise InvalidInput(f"a handler returns a HookReply or None, not {type(reply).__name__}")
+
+    def _run(self, call: Call) -> HookReply | None:
+        ends = time.monotonic() + (self.timeout or LONG_SECONDS)
+        return self.handle(call, open_configured, lambda: ends - time.monotonic())
+
+
+def _read(host_input: Input) -> Call:
+    if isinstance(host_input, bytes):
+        return read_call(host_input)
+    import json  # Unlike msgspec, it writes a lone surrogate as a host would.
+
+    return read_call(json.dumps(dict(host_input), default=str).encode())
+
+
+def hook_handler(
+    name: str, *, on_error: OnError = "allow", timeout: float | None = None
+) -> Callable[[Function], HookHandler]:
+    """With `on_error="deny"`, a failure refuses the tool call or prompt that was to be judged.
+
+    `timeout` defaults to 1.2 s with a worker or on SessionEnd, and to 5 s otherwise.
+    """
+    check_name(name, "hook handler")
+    if on_error not in ("allow", "deny"):
+        raise InvalidInput('on_error is "allow" or "deny"')
+    if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < inf):
+        raise InvalidInput("timeout is a number of seconds above 0")
+    return lambda function: HookHandler(name, function, on_error, timeout)

@@ -1,0 +1,75 @@
+"""`Hook`: one call from a host, in the same terms for all of them."""
+
+import os
+from contextlib import ExitStack
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, TypeVar
+
+import msgspec
+
+from statekernel.core.definition import Definition
+from statekernel.errors import InvalidInput
+from statekernel.hooks.hosts import Host
+from statekernel.hooks.inputs import Call
+from statekernel.hooks.paths import named_paths, on_disk
+from statekernel.hooks.stores import Opener, TimedStore, TimeLeft
+from statekernel.store import Store
+from statekernel.workspace import find_worktree, workspace_id
+
+S = TypeVar("S")
+E = TypeVar("E")
+
+
+class Hook:
+    """What a handler is given. `event` has Claude Code's name; `raw` is the input as sent."""
+
+    def __init__(
+        self, handler: str, call: Call, opener: Opener, time_left: TimeLeft, stores: ExitStack
+    ) -> None:
+        self.host: Host = call.origin.host
+        self.event: str = call.origin.event
+        self.session_id: str = call.session_id
+        self.agent_id: str | None = call.agent_id
+        self.tool_name: str | None = call.tool_name
+        self.tool_input: dict[str, Any] = call.tool_input
+        self.raw: dict[str, Any] = call.raw
+        self._folder = call.folder
+        self._opener, self._time_left, self._stores = opener, time_left, stores
+        # The host is left out, as Cursor also delivers an event to hooks set up for Claude Code.
+        call_id = call.tool_call_id or os.urandom(16).hex()
+        identity = msgspec.json.encode([handler, self.session_id, self.event, call_id])
+        self.key: str = sha256(identity).hexdigest()[:32]
+        """The same for each delivery of one tool event; new for each call that has no id."""
+
+    def key_for(self, suffix: str) -> str:
+        """A key for another dispatch in the same call."""
+        return f"{self.key}:{suffix}"
+
+    @cached_property
+    def cwd(self) -> str:
+        if self._folder is None or not os.path.isabs(self._folder):
+            raise InvalidInput("the input has no absolute cwd and no workspace_roots")
+        return on_disk(self._folder)
+
+    @cached_property
+    def worktree(self) -> str:
+        """The top of the git checkout around `cwd`, or else `cwd`, as a real path."""
+        folder = os.path.realpath(self.cwd)
+        return find_worktree(folder) or folder
+
+    @cached_property
+    def paths(self) -> tuple[str, ...]:
+        """The files that the tool names, relative to `worktree`, with symlinks resolved."""
+        return named_paths(self.tool_input, self.cwd, self.worktree)
+
+    def open(self, definition: Definition[S, E], *, instance: str | None = None) -> Store[S, E]:
+        """As `sk.open`, but for this hook's workspace and time. It is closed after the handler."""
+        if instance is None:
+            by_workspace = definition.lifetime == "workspace-durable"
+            instance = workspace_id(self.cwd) if by_workspace else "default"
+        store: Store[S, E] = TimedStore(self._opener(definition, instance), self._time_left)
+        return self._stores.enter_context(store)
+
+    def __repr__(self) -> str:
+        return f"<Hook {self.event} from {self.host}>"

@@ -1,0 +1,149 @@
+"""`statekernel-hook`: one call in one process, ended in time and with status 0 or 1.
+
+Hosts block the agent on status 2, so nothing here uses an argument parser or lets an exit through.
+Only the reply reaches standard output.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from statekernel.connect import configured_target
+from statekernel.errors import InvalidInput
+from statekernel.hooks.delivery import Delivery, describe
+from statekernel.hooks.handler import HookHandler
+from statekernel.hooks.inputs import Call
+from statekernel.hooks.modules import load_module, split_reference
+from statekernel.hooks.stores import open_configured
+
+_USAGE = "usage: statekernel-hook [--on-error=deny] FILE.py[:HANDLER] < hook.json"
+_TICK_SECONDS = 0.02
+
+
+def main() -> None:
+    _Launch().run(sys.argv[1:])
+
+
+def _find_handler(reference: str) -> HookHandler:
+    source, name = split_reference(reference)
+    members = vars(load_module(source))
+    handlers = {value for value in members.values() if isinstance(value, HookHandler)}
+    if isinstance(member := members.get(name), HookHandler):
+        return member
+    matching = [handler for handler in handlers if name in ("", handler.name)]
+    if len(matching) != 1:
+        known = ", ".join(sorted(handler.name for handler in handlers)) or "none"
+        raise InvalidInput(f"{reference} does not name one hook handler; the module has {known}")
+    return matching[0]
+
+
+class _Launch:
+    def __init__(self) -> None:
+        target = configured_target(None)
+        self._delivery = Delivery(
+            time.monotonic() - time.process_time(),  # The host's clock ran while Python started.
+            with_worker=target is not None and target.is_worker,
+            environment=os.environ,
+        )
+        self._input: Call | BaseException | None = None
+        self._reader = threading.Thread(target=self._read_input, daemon=True)
+        self._ending = threading.Lock()
+        self._failure: BaseException | None = None
+        self._host = os.dup(1)
+        os.dup2(2, 1)
+
+    def run(self, arguments: list[str]) -> None:
+        if arguments in (["--help"], ["-h"]):
+            os.write(self._host, f"{_USAGE}\n".encode())
+            return
+        # The input is read beside the import, as either can hang and a refusal needs the input.
+        self._reader.start()
+        self._watch_the_time()
+        try:
+            self._end(self._answer(arguments), None)
+        except BaseException as error:
+            self._failure = error
+            if self._delivery.fails_closed or not os.isatty(0):
+                self._reader.join()
+            self._end(self._delivery.refusal(error), error)
+        threading.Event().wait()  # The watcher got there first, and is ending the process.
+
+    def _answer(self, arguments: list[str]) -> dict[str, Any]:
+        handler = _find_handler(self._parse(arguments))
+        self._delivery.assign(handler)
+        self._reader.join()
+        if not isinstance(self._input, Call):
+            raise self._input or InvalidInput("there is no input")
+        return self._delivery.answer(handler, self._input, open_configured)
+
+    def _parse(self, arguments: list[str]) -> str:
+        words = [
+            word
+            for argument in arguments
+            for word in (argument.split("=", 1) if argument.startswith("--") else [argument])
+        ]
+        if "--on-error" in words[:-1]:
+            at = words.index("--on-error")
+            rule, words = words[at + 1], words[:at] + words[at + 2 :]
+            self._delivery.fails_closed = rule != "allow"
+            if rule not in ("allow", "deny"):
+                raise InvalidInput(_USAGE)
+        if len(words) != 1 or words[0].startswith("-"):
+            raise InvalidInput(_USAGE)
+        return words[0]
+
+    def _read_input(self) -> None:
+        try:
+            while chunk := os.read(0, 1 << 20):
+                self._delivery.receive(chunk)
+            self._input = self._delivery.read()
+        except OSError as error:
+            self._input = InvalidInput(f"standard input cannot be read: {error.strerror}")
+        except BaseException as error:
+            self._input = error
+
+    def _watch_the_time(self) -> None:
+        """A thread outlasts a wait inside C; a signal, a regex that keeps other threads out."""
+
+        def check(*_: object) -> None:
+            if self._delivery.time_left() <= 0:
+                error = self._failure or self._delivery.overdue()
+                self._end(self._delivery.refusal(error), error)
+
+        def watch() -> None:
+            while True:
+                time.sleep(_TICK_SECONDS)
+                check()
+
+        threading.Thread(target=watch, daemon=True).start()
+        # This timer counts only time spent computing, so it interrupts no system call that waits.
+        signal.signal(signal.SIGVTALRM, check)
+        signal.setitimer(signal.ITIMER_VIRTUAL, _TICK_SECONDS, _TICK_SECONDS)
+
+    def _end(self, answer: dict[str, Any], error: BaseException | None) -> None:
+        """Exit at once, whatever threads the handler left. Returns only if an exit is under way."""
+        if not self._ending.acquire(blocking=False):
+            return
+        try:
+            # Given no output, Gemini CLI reads standard error in its place; Cursor expects JSON.
+            if answer or (error is None and self._delivery.origin.host in ("cursor", "gemini")):
+                with open(self._host, "wb") as host:
+                    host.write(msgspec.json.encode(answer) + b"\n")
+            if threading.current_thread() is threading.main_thread():
+                with suppress(Exception):
+                    sys.stdout.flush()
+                    sys.stderr.flush()
+            if error is not None:
+                os.write(2, f"statekernel-hook: {describe(error)}\n".encode(errors="replace"))
+        finally:
+            os._exit(0 if error is None or answer else 1)  # Hosts read a reply only on status 0.
+
+
+if __name__ == "__main__":
+    main()

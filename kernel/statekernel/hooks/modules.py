@@ -1,0 +1,58 @@
+"""Importing the author's `file.py` or `package.module`, with nothing written beside it."""
+
+import os
+import re
+import sys
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from types import ModuleType
+
+from statekernel.errors import InvalidInput, StateError, origin_of
+from statekernel.locations import path_digest
+
+
+def split_reference(reference: str) -> tuple[str, str]:
+    source, _, name = reference.rpartition(":")
+    return (source, name) if source and re.fullmatch(r"[\w-]+", name) else (reference, "")
+
+
+def is_file(source: str) -> bool:
+    return source.endswith(".py") or os.sep in source
+
+
+def make_importable(source: str) -> str:
+    if is_file(source) and not os.path.isfile(source):
+        raise InvalidInput(f"cannot load {source}: there is no such file")
+    folder = os.path.dirname(os.path.realpath(source)) if is_file(source) else os.getcwd()
+    if folder not in sys.path:
+        sys.path.append(folder)
+    return folder
+
+
+def load_module(source: str) -> ModuleType:
+    make_importable(source)
+    sys.dont_write_bytecode = True  # Nothing is written under the author's code.
+    try:
+        return _load_file(os.path.realpath(source)) if is_file(source) else import_module(source)
+    except StateError:
+        raise
+    except (ImportError, SyntaxError) as error:
+        raise InvalidInput(f"cannot load {source}: {type(error).__name__}: {error}") from None
+    except (Exception, SystemExit) as error:
+        raise InvalidInput(f"cannot load {source}: {origin_of(error)}: {error}") from None
+
+
+def _load_file(path: str) -> ModuleType:
+    """Under its own name if that is free, so that a sibling importing it gets the same module."""
+    stem = os.path.splitext(os.path.basename(path))[0]
+    for name in (stem, f"{stem}_{path_digest(path)}"):
+        if getattr(sys.modules.get(name), "__file__", None) == path:
+            return sys.modules[name]
+        if name not in sys.modules and name not in sys.stdlib_module_names:
+            break
+    spec = spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError("it is not a Python file")
+    module = sys.modules[name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,54 @@
+"""Stores that start no call after a hook's time is up, and wait no longer than it has left."""
+
+from collections.abc import Callable, Iterator
+from math import inf
+from typing import Any, TypeVar
+
+from statekernel.backend import Backend
+from statekernel.clock import Deadline
+from statekernel.core.changes import Change
+from statekernel.core.definition import Definition
+from statekernel.errors import DeadlineExceeded
+from statekernel.handle import At, Handle
+from statekernel.store import Store, open_handle
+
+S = TypeVar("S")
+E = TypeVar("E")
+
+Opener = Callable[[Definition[Any, Any], str], Handle[Any, Any]]
+"""From a definition and an instance's name to its storage."""
+TimeLeft = Callable[[], float]
+
+
+def open_configured(definition: Definition[S, E], instance: str) -> Handle[S, E]:
+    return open_handle(definition, instance, None, None)
+
+
+class _TimedHandle(Handle[S, E]):
+    def __init__(self, opened: Handle[S, E], time_left: TimeLeft) -> None:
+        """Takes over `opened`."""
+        vars(self).update(vars(opened))
+        self._time_left = time_left
+
+    @property
+    def backend(self) -> Backend:
+        self._remaining()
+        return super().backend
+
+    def deadline(self, timeout: float | None) -> Deadline:
+        return Deadline(min(super().deadline(timeout).seconds, self._remaining()))
+
+    def _remaining(self) -> float:
+        if (seconds := self._time_left()) <= 0:
+            raise DeadlineExceeded(f"the hook has no time left for a call to {self.address}")
+        return seconds
+
+
+class TimedStore(Store[S, E]):
+    def __init__(self, opened: Handle[S, E], time_left: TimeLeft) -> None:
+        super().__init__(_TimedHandle(opened, time_left))
+        self._time_left = time_left
+
+    def watch(self, *, after: At | None = None, timeout: float | None = None) -> Iterator[Change]:
+        quiet = min(inf if timeout is None else timeout, max(self._time_left(), 0))
+        return super().watch(after=after, timeout=quiet)
