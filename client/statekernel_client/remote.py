@@ -16,7 +16,7 @@ from statekernel.core.cursor import Position
 from statekernel.core.definition import Definition
 from statekernel.core.journal import Revision
 from statekernel.core.keys import key_bytes
-from statekernel.core.names import Address
+from statekernel.core.names import OWNER, Address
 from statekernel.core.writes import Outcome, Write
 from statekernel.locations import find_root
 from statekernel_client import wire
@@ -91,7 +91,10 @@ class Remote:
 
         def attempt() -> Attempt:
             body.timeout = write.deadline.remaining()
-            return self._connection.attempt("POST", f"{self._path}/{route}", raw.encode(body))
+            made = self._connection.attempt("POST", f"{self._path}/{route}", raw.encode(body))
+            if write.actor != OWNER:
+                made.headers = {**made.headers, wire.ROLE_HEADER: write.actor}
+            return made
 
         def decode(answer: bytes) -> list[Outcome]:
             receipts = _receipts(answer).receipts if route == "batch" else [_receipt(answer)]

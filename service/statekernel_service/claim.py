@@ -20,6 +20,10 @@ from statekernel_client import discovery
 _PROBE_SECONDS = 0.25  # Clients hold the lock for an instant, to learn whether a worker has it.
 
 
+class RootTaken(Unavailable):
+    """Another worker holds the root."""
+
+
 @contextmanager
 def claim(root: str) -> Iterator[Callable[[], list[str]]]:
     """Gives a function that says what has gone wrong with the hold since."""
@@ -54,7 +58,7 @@ def _acquire(lock: int, root: str) -> None:
         time.sleep(0.002)
     other = discovery.running_worker(root)
     where = f", at {other.url} (pid {other.pid})" if other else ""
-    raise Unavailable(f"a worker already serves {root}{where}")
+    raise RootTaken(f"a worker already serves {root}{where}")
 
 
 def _withdraw(root: str) -> None:

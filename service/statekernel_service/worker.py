@@ -7,6 +7,7 @@ import os
 import resource
 import shlex
 import socket
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from types import FrameType
@@ -36,8 +37,12 @@ def serve(
     options: Options,
     inherited: Sequence[int] = (),
     handlers: Sequence[Any] = (),
+    stop: threading.Event | None = None,
 ) -> None:
-    """Serve until SIGTERM, SIGINT or the idle limit, on the inherited sockets if there are any."""
+    """Serve until SIGTERM, SIGINT or the idle limit, on the inherited sockets if there are any.
+
+    No signal reaches a worker that runs on a thread, so that one ends when `stop` is set.
+    """
     root = shared_root(definitions).path
     _allow_many_connections()
     with ExitStack() as stack:
@@ -64,13 +69,18 @@ def serve(
             systemd.notify("READY=1")
 
         app = create_app(catalog, access, root_faults)
-        _Server(app, catalog, ready, options.idle_exit).run(sockets)
+        _Server(app, catalog, ready, options.idle_exit, stop).run(sockets)
     report(logging.INFO, "stopped", "the store is closed")
 
 
 class _Server(uvicorn.Server):
     def __init__(
-        self, app: Any, catalog: Catalog, ready: Callable[[], None], idle_exit: float | None
+        self,
+        app: Any,
+        catalog: Catalog,
+        ready: Callable[[], None],
+        idle_exit: float | None,
+        stop: threading.Event | None,
     ) -> None:
         self._idle = None if idle_exit is None else IdleTimer(app, idle_exit)
         config = uvicorn.Config(
@@ -87,7 +97,7 @@ class _Server(uvicorn.Server):
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
         super().__init__(config)
-        self._catalog, self._ready = catalog, ready
+        self._catalog, self._ready, self._stop = catalog, ready, stop
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -102,6 +112,8 @@ class _Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if self._idle and self._idle.expired:
             report(logging.INFO, "idle_exit", "nobody is using the worker")
+            self.should_exit = True
+        if self._stop and self._stop.is_set():
             self.should_exit = True
         return await super().on_tick(counter)
 

@@ -1,6 +1,7 @@
 """Takes the busiest requests straight to their routes, which leaves more of a core to commit with.
 
 They have no parameter for FastAPI to parse, so its router and dependency solver add only time.
+`/mcp` is taken aside here too, as the SDK does its own parsing.
 """
 
 from starlette.requests import Request
@@ -26,8 +27,8 @@ _ROUTES = {
 class Shortcut:
     """It stands inside `Guard`, which has checked the request and will answer a refusal."""
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, mcp: ASGIApp) -> None:
+        self._app, self._mcp = app, mcp
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         match scope["path"].split("/"):
@@ -37,4 +38,6 @@ class Shortcut:
                     scope["path_params"] = {"state": state, "instance": instance}
                     response = await route(Request(scope, receive, send))
                     return await response(scope, receive, send)
+            case ["", "mcp"]:
+                return await self._mcp(scope, receive, send)
         return await self._app(scope, receive, send)

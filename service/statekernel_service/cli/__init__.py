@@ -23,9 +23,12 @@ _COMMANDS = {
     "transfer": ("export", "import"),
     "care": ("backup", "restore", "doctor", "repair", "purge"),
     "serve": ("serve",),
+    "mcp": ("mcp",),
+    "token": ("token",),
+    "init": ("init",),
     "service": ("service",),
 }
-_ATTRIBUTES = {"import": "import_", "service": "service_app"}
+_ATTRIBUTES = {"import": "import_", "service": "service_app", "token": "token_app"}
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,0 +1,10 @@
+"""States as MCP tools and resources. Only `server`, `stdio` and `sessions` import the SDK."""
+
+from importlib.util import find_spec
+
+from statekernel import Unavailable
+
+
+def require_sdk() -> None:
+    if find_spec("mcp") is None:
+        raise Unavailable("MCP needs the `mcp` extra: pip install 'statekernel[mcp]'")

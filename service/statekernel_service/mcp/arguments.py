@@ -1,0 +1,65 @@
+"""The tools' arguments. Each type both checks a call and gives the tool's JSON Schema."""
+
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from statekernel import InvalidInput
+from statekernel.core.schemas import json_schema
+
+A = TypeVar("A", bound="Arguments")
+At = int | str | None
+
+
+class Arguments(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    instance: Annotated[str | None, Meta(description="Another instance than the default.")] = None
+
+
+class Send(Arguments):
+    # The event's fields stay under `payload`, where none can clash with ours.
+    payload: dict[str, Any] = {}
+    key: Annotated[
+        str | None,
+        Meta(description="A name for this write. A retry with the same key commits nothing new."),
+    ] = None
+    expected_revision: Annotated[
+        At, Meta(description="Write only if this revision or cursor is still the latest.")
+    ] = None
+
+
+class Read(Arguments):
+    revision: Annotated[At, Meta(description="A revision or a cursor; by default the latest.")] = (
+        None
+    )
+    pointer: Annotated[str, Meta(description="A JSON pointer to one part, such as /tasks/a.")] = ""
+    offset: Annotated[int, Meta(ge=0, description="Where an outline starts.")] = 0
+
+
+class Changes(Arguments):
+    after: Annotated[At, Meta(description="A revision or a cursor to start after.")] = None
+    before: Annotated[At, Meta(description="A revision or a cursor to stop short of.")] = None
+    limit: Annotated[int, Meta(ge=1, le=200)] = 20
+    newest_first: bool = False
+
+
+def parse(kind: type[A], given: dict[str, Any]) -> A:
+    try:
+        return msgspec.convert(given, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        known = ", ".join(name for name in kind.__struct_fields__ if name != "instance")
+        raise InvalidInput(f"{str(error)[:300]}; this tool takes {known}") from None
+
+
+def schema_of(kind: type[Arguments], *, roams: bool, event: type | None = None) -> dict[str, Any]:
+    schema = json_schema(kind)
+    del schema["title"]
+    if not roams:
+        del schema["properties"]["instance"]
+    if event is not None:
+        payload = schema["properties"]["payload"] = json_schema(event)
+        if "$defs" in payload:  # References start from the top of the whole schema.
+            schema["$defs"] = payload.pop("$defs")
+        if payload.get("required"):
+            schema["required"] = ["payload"]
+    return schema

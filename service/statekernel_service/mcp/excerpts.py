@@ -1,0 +1,85 @@
+"""Results cut to a size that a model can take. Whatever is left out, the result says so."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from statekernel.core import raw
+from statekernel.core.changes import Change, Page
+from statekernel.core.journal import Revision
+
+RESULT_BYTES = 20_000
+_SLICE = RESULT_BYTES // 6  # JSON spends up to 6 bytes on a character.
+_PREVIEW = 500
+
+Json = dict[str, Any]
+
+
+def of_revision(revision: Revision, pointer: str, offset: int) -> Json:
+    """The part that `pointer` picks, or else an outline of it from `offset` on."""
+    part = revision.document.pick(pointer)
+    head = {"revision": revision.number, "version": revision.version, "cursor": revision.cursor}
+    if len(part) <= RESULT_BYTES:
+        return {**head, "state": part}
+    return {**head, "outline": _outline(part, pointer, offset)}
+
+
+def _outline(part: Raw, pointer: str, offset: int) -> Json:
+    members = raw.split(part)
+    if members is None:
+        text = str(raw.parse(part))
+        shown: Json = {"text": text[offset : offset + _SLICE]}
+        advice = "This text is too long to show whole."
+        count, end = len(text), offset + _SLICE
+    else:
+        named = members.items() if isinstance(members, dict) else enumerate(members)
+        rest = islice(named, min(offset, len(members)), None)
+        parts = _fitting(_entry(pointer, str(name), value) for name, value in rest)
+        shown = {"parts": parts}
+        advice = "This is too large to show. Ask again with the `pointer` of one of its parts."
+        count, end = len(members), offset + len(parts)
+    if end < count:
+        advice += " For what follows, pass `next_offset` as `offset`, with this `revision`."
+        shown["next_offset"] = end
+    return {"advice": advice, "bytes": len(part), "length": count, **shown}
+
+
+def _entry(pointer: str, name: str, value: Raw) -> Json:
+    return {"pointer": clipped(raw.child_pointer(pointer, name)), "bytes": len(value)}
+
+
+def of_page(page: Page) -> Json:
+    """As many changes as fit. `cursor` is where they end, so paging on misses none."""
+    changes = _fitting(map(_change, page.changes))
+    cursor = page.cursor if len(changes) == len(page.changes) else changes[-1]["cursor"]
+    return {"changes": changes, "head": page.head, "cursor": cursor}
+
+
+def _change(change: Change) -> Json:
+    fields = msgspec.structs.asdict(change)
+    for name in ("payload", "patch"):
+        fields[name] = clipped(fields[name], RESULT_BYTES // 3)
+    return fields
+
+
+def clipped(value: object, limit: int = RESULT_BYTES // 2) -> object:
+    """The value, or if it is too large, its size and how its JSON begins."""
+    encoded = raw.encode(value)
+    if len(encoded) <= limit:
+        return value
+    return {"too_large": len(encoded), "begins": encoded[:_PREVIEW].decode(errors="ignore")}
+
+
+def _fitting(items: Iterable[Json]) -> list[Json]:
+    """The first items, as far as they fit, and always at least one."""
+    taken: list[Json] = []
+    room = RESULT_BYTES
+    for item in items:
+        room -= len(raw.encode(item)) + 1
+        if taken and room < 0:
+            break
+        taken.append(item)
+    return taken

@@ -1,0 +1,40 @@
+"""What one MCP client may see and do, and which instances it means."""
+
+from typing import Any
+
+import msgspec
+
+from statekernel import Definition, Forbidden, workspace_id
+from statekernel.core.names import OWNER, Address, address_of
+from statekernel.locations import setting
+from statekernel_service.callers import Caller
+
+DEFAULT_ROLE = "agent"
+
+
+class Seat(msgspec.Struct, frozen=True):
+    caller: Caller
+    instance: str | None = None
+    """None means what a hook in this process's workspace gets."""
+    roams: bool = False
+    """Whether a call may name another instance."""
+
+    def may_send(self, definition: Definition[Any, Any], event: str) -> bool:
+        role, writers = self.caller.role, definition.writers.get(event)
+        allowed = role == OWNER or writers is None or role in writers
+        return allowed and self.caller.may_write(definition.name)
+
+    def address(self, definition: Definition[Any, Any], named: str | None = None) -> Address:
+        self.caller.check_read(definition.name)
+        if named is not None and self.roams:
+            return address_of(definition.name, named)
+        own = _default_instance(definition) if self.instance is None else self.instance
+        if named not in (None, own):
+            raise Forbidden(f"this server reaches only the instance {own} of {definition.name}")
+        return address_of(definition.name, own)
+
+
+def _default_instance(definition: Definition[Any, Any]) -> str:
+    if definition.lifetime != "workspace-durable":
+        return "default"
+    return workspace_id(setting("CLAUDE_PROJECT_DIR"))

@@ -1,0 +1,46 @@
+"""One MCP client on standard input and output, served until it leaves or a signal comes."""
+
+import asyncio
+import signal
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TextIO
+
+import anyio
+from mcp.server.stdio import stdio_server
+
+from statekernel_service.mcp.seat import Seat
+from statekernel_service.mcp.server import create_server
+from statekernel_service.mcp.tools import Tools
+
+
+def converse(tools: Tools, seat: Seat, source: TextIO, sink: TextIO) -> None:
+    ended: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            asyncio.run(_serve(tools, seat, source, sink))
+        except BaseException as error:
+            ended.set_exception(error)
+        else:
+            ended.set_result(None)
+
+    # A read of standard input cannot be cancelled, so a signal must be able to leave it behind.
+    with suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        threading.Thread(target=run, name="statekernel-mcp", daemon=True).start()
+        ended.result()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+
+
+async def _serve(tools: Tools, seat: Seat, source: TextIO, sink: TextIO) -> None:
+    server = create_server(tools, lambda _: seat)
+    try:
+        async with stdio_server(anyio.wrap_file(source), anyio.wrap_file(sink)) as streams:
+            await server.run(streams[0], streams[1], server.create_initialization_options())
+    except* BrokenPipeError:
+        pass  # The client left without waiting for an answer.
+    finally:
+        await tools.stores.close()
