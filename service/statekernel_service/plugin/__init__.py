@@ -1,0 +1,1 @@
+"""Writes new plugins. `template/` is copied into each, and is never imported."""
