@@ -4,7 +4,8 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-from worker.calls import put, subscribers, until
+from statekernel_service.cli import run
+from worker.calls import MODULE, client_of, put, run_sql, subscribers, until
 from worker.documented import OPENAPI
 
 
@@ -113,3 +114,29 @@ def test_the_worker_describes_itself(api, path, worker):
     assert api.get(f"{path}/info").json()["location"] == str(worker.root / "state.db")
     assert api.get("/healthz", headers={"authorization": ""}).json() == {"status": "ok"}
     assert api.get("/v1/runtime", headers={"authorization": ""}).status_code == 401
+
+
+def test_a_wrong_method_is_told_every_method_of_the_path(http, path):
+    answers = [http.put(path), http.get(f"{path}/dispatch")]
+    assert [(a.status_code, a.headers["allow"]) for a in answers] == [
+        (405, "DELETE, GET"),
+        (405, "POST"),
+    ]
+
+
+def test_a_damaged_head_is_marked_and_hides_no_other_instance(start_worker, capsys):
+    worker = start_worker(MODULE)
+    with client_of(worker) as http:
+        for name in "abc":
+            put(http, f"/v1/states/test.shelf/{name}").raise_for_status()
+        run_sql(worker.root, "UPDATE sk_heads SET revision = 9 WHERE instance = 'b'")
+        listed = http.get("/v1/states/test.shelf").json()["instances"]
+    assert [(each["instance"], each["revision"], bool(each["damage"])) for each in listed] == [
+        ("a", 1, False),
+        ("b", None, True),
+        ("c", 1, False),
+    ]
+    assert run(["ls", "--json", "--url", worker.url]) == 1
+    shown = capsys.readouterr()
+    assert [row["instance"] for row in json.loads(shown.out)] == ["a", "c"]
+    assert json.loads(shown.err)["detail"] == listed[1]["damage"]

@@ -6,17 +6,25 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from statekernel.core import journal
 from statekernel.core.names import Address
+from statekernel.core.stored import HeadRecord
 from statekernel.drivers.base import Driver, HeadMoved, Turn
 from statekernel.engine.feed import Feed
 from statekernel.engine.group import Job, stage
 from statekernel.engine.heads import Head, Heads
-from statekernel.errors import DeadlineExceeded, StateError, Unavailable
+from statekernel.errors import Corrupt, DeadlineExceeded, StateError, Unavailable
 from statekernel.locations import ignored_settings
 
 if TYPE_CHECKING:
     from statekernel.engine.committer import Committer
 
 R = TypeVar("R")
+
+
+def _summary(address: Address, record: HeadRecord) -> journal.Summary | Corrupt:
+    try:
+        return journal.read_head(address, record)
+    except Corrupt as damage:
+        return damage
 
 
 class Engine:
@@ -89,10 +97,13 @@ class Engine:
 
         return await asyncio.to_thread(read, *arguments)
 
-    def instances(self, after: Address, limit: int) -> list[tuple[Address, int, journal.Summary]]:
+    def instances(
+        self, after: Address, limit: int
+    ) -> list[tuple[Address, int, journal.Summary | Corrupt]]:
+        """Each with its revision. A damaged head is given as its error, and hides no other."""
         with self.driver.reader() as reader:
             found = reader.instances(after, limit)
-        return [(at, head.revision, journal.read_head(at, head)) for at, head in found]
+        return [(at, head.revision, _summary(at, head)) for at, head in found]
 
     def faults(self) -> list[str]:
         """What is wrong with the storage or with the settings that chose it."""

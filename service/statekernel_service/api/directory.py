@@ -1,6 +1,7 @@
 """The routes that say what the worker is and what it serves."""
 
 import os
+import re
 from typing import Annotated, Any
 
 import msgspec
@@ -12,18 +13,19 @@ from starlette.responses import Response
 from statekernel import Budgets, Definition, __version__
 from statekernel.backend import runtime_id
 from statekernel.core.definition import Lifetime
-from statekernel.core.journal import to_datetime
 from statekernel.core.names import NAME_PATTERN, Address
 from statekernel.core.schemas import json_schema
 from statekernel.engine.engine import Engine
 from statekernel.engine.instance import effective_lifetime
 from statekernel_client import wire
 from statekernel_service.api.openapi import documented, documented_text
-from statekernel_service.api.requests import catalog_of, metrics_of
+from statekernel_service.api.requests import caller_of, catalog_of, metrics_of, state_of
 from statekernel_service.api.responses import json_response
 from statekernel_service.metrics import MEDIA_TYPE
 
 router = APIRouter(tags=["worker"])
+
+_SERIES_OF_A_STATE = re.compile(rb'^.*[{,]state="([^"]*)".*\n', re.MULTILINE)
 
 
 class ServedState(msgspec.Struct):
@@ -71,6 +73,11 @@ class InstancesQuery(BaseModel, extra="forbid"):
     limit: int = Field(100, ge=1, le=1000)
 
 
+def _visible(request: Request) -> list[tuple[Definition[Any, Any], Engine]]:
+    may_read = caller_of(request).may_read
+    return [pair for pair in catalog_of(request).served if may_read(pair[0].name)]
+
+
 def _describe(definition: Definition[Any, Any], engine: Engine) -> ServedState:
     return ServedState(
         definition.name,
@@ -88,19 +95,17 @@ def _describe(definition: Definition[Any, Any], engine: Engine) -> ServedState:
 @router.get("/v1/states", **documented(ServedStates))
 async def states(request: Request) -> Response:
     """The definitions that this worker serves, with their JSON Schemas."""
-    return json_response(ServedStates([_describe(*pair) for pair in catalog_of(request).served]))
+    return json_response(ServedStates([_describe(*pair) for pair in _visible(request)]))
 
 
 @router.get("/v1/states/{state}", **documented(wire.Instances))
 async def instances(request: Request, query: Annotated[InstancesQuery, Query()]) -> Response:
     """A page of a state's instances, by name. An instance is listed from its first commit."""
-    state = request.path_params["state"]
+    state = state_of(request)
     engine = catalog_of(request).engine(state)
     found = await engine.call(engine.instances, Address(state, query.after), query.limit + 1)
     page = [
-        wire.InstanceSummary(
-            at.instance, revision, head.version, head.size, to_datetime(head.updated_at)
-        )
+        wire.InstanceSummary.of(at, revision, head)
         for at, revision, head in found
         if at.state == state
     ]
@@ -111,16 +116,16 @@ async def instances(request: Request, query: Annotated[InstancesQuery, Query()])
 @router.get("/v1/runtime", **documented(Runtime))
 async def runtime(request: Request) -> Response:
     """The worker's identity and health."""
-    catalog = catalog_of(request)
-    engines = list(catalog.engines.values())
+    visible = _visible(request)
+    engines = list(dict.fromkeys(engine for _, engine in visible))
     faults = [fault for engine in engines for fault in await engine.call(engine.faults)]
     body = Runtime(
         runtime_id(),
         os.getpid(),
         __version__,
-        [definition.name for definition, _ in catalog.served],
+        [definition.name for definition, _ in visible],
         [Storage(engine.driver.location, engine.rule, engine.driver.durable) for engine in engines],
-        catalog.subscribers,
+        catalog_of(request).subscribers,
         list(dict.fromkeys([*request.app.state.root_faults(), *faults])),
     )
     return json_response(body)
@@ -129,7 +134,9 @@ async def runtime(request: Request) -> Response:
 @router.get("/metrics", **documented_text(MEDIA_TYPE))
 async def metrics(request: Request) -> Response:
     """The worker's figures, for Prometheus."""
-    return Response(metrics_of(request).render(), media_type=MEDIA_TYPE)
+    may_read, text = caller_of(request).may_read, metrics_of(request).render()
+    text = _SERIES_OF_A_STATE.sub(lambda line: line[0] if may_read(line[1].decode()) else b"", text)
+    return Response(text, media_type=MEDIA_TYPE)
 
 
 @router.get("/healthz", **documented(Health))

@@ -1,5 +1,6 @@
 """The first thing that every request meets: Host, Origin and token, streams included."""
 
+from functools import partial
 from hmac import compare_digest
 
 from sse_starlette.sse import SendTimeoutError
@@ -14,9 +15,10 @@ from statekernel import (
     Unauthorized,
     Unavailable,
 )
-from statekernel.core.names import OWNER, check_name
+from statekernel.core.names import check_name
 from statekernel.errors import origin_of
 from statekernel_service.api.responses import log, problem_response
+from statekernel_service.api.revocation import Revocable
 from statekernel_service.callers import ROLE_HEADER, THE_OWNER, Caller
 from statekernel_service.tokens import Keyring
 
@@ -48,15 +50,7 @@ class Access:
         if not own and origin is not None and origin.decode("latin-1") not in self.origins:
             raise Forbidden("this Origin is not allowed; serve with --allow-origin to accept it")
 
-    def caller(self, headers: dict[bytes, bytes]) -> Caller:
-        caller, asked = self._bearer(headers), headers.get(_ROLE)
-        if asked is None or asked == caller.role.encode():
-            return caller
-        if caller.role != OWNER:
-            raise Forbidden(f"only the owner's token may take another role with {ROLE_HEADER}")
-        return Caller(check_name(asked.decode("latin-1"), "role"))
-
-    def _bearer(self, headers: dict[bytes, bytes]) -> Caller:
+    def bearer(self, headers: dict[bytes, bytes]) -> Caller:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"bearer":
             if compare_digest(token.strip(), self._token):
@@ -68,6 +62,14 @@ class Access:
             "`Authorization: Bearer` with STATEKERNEL_TOKEN, or else with the `token` file in the "
             "state root, which the Python client uses only for the exact URL in worker.json"
         )
+
+
+def _acting(bearer: Caller, role: bytes) -> Caller:
+    if role == bearer.role.encode():
+        return bearer
+    if bearer is not THE_OWNER:
+        raise Forbidden(f"only the owner's token may take another role with {ROLE_HEADER}")
+    return Caller(check_name(role.decode("latin-1"), "role"))
 
 
 class Guard:
@@ -85,12 +87,18 @@ class Guard:
         try:
             headers = scope["statekernel.headers"] = dict(scope["headers"])
             self._access.check_source(headers)
+            bearer = None
             if scope["path"] not in PUBLIC_PATHS:
-                scope["statekernel.caller"] = self._access.caller(headers)
+                bearer, role = self._access.bearer(headers), headers.get(_ROLE)
+                scope["statekernel.caller"] = bearer if role is None else _acting(bearer, role)
             if b"%2f" in scope["raw_path"].lower():
                 # Routing sees the decoded path, where the name would select another route.
                 raise InvalidInput("a state or an instance name cannot hold a slash")
-            await self._app(scope, receive, watched_send)
+            if bearer is None or bearer is THE_OWNER:
+                await self._app(scope, receive, watched_send)
+            else:
+                check = partial(self._access.bearer, headers)
+                await Revocable(check, receive, watched_send).run(self._app, scope)
             return
         except (ClientDisconnect, SendTimeoutError):
             return

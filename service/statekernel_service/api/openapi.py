@@ -14,6 +14,7 @@ from statekernel.core.names import NAME_PATTERN
 from statekernel.errors import BY_CODE
 from statekernel_client import wire
 from statekernel_service.api.guard import PUBLIC_PATHS
+from statekernel_service.callers import ROLE_HEADER
 
 _REFERENCE = "#/components/schemas/{name}"
 _LOCAL_ONLY = ("invalid-definition", "store-closed")
@@ -104,13 +105,15 @@ def _complete(path: str, method: str, operation: dict[str, Any], problems: dict[
         answers["200"]["headers"] = answers["304"]["headers"] = {"ETag": etag}
     if "{instance}" in path:
         parameters.append(_header("Statekernel-Version", "Refuse unless this version is served."))
+    if path not in PUBLIC_PATHS:
+        parameters.append(_header(ROLE_HEADER, "With the owner's token, a lesser role to act as."))
     if parameters:
         operation["parameters"] = parameters
     if path in PUBLIC_PATHS:
         operation["security"] = []
     for status in problems:
         possible = method != "get" or ("{state}" in path and status not in _WRITES_ONLY)
-        if possible or status == 403 or (status == 401 and path not in PUBLIC_PATHS):
+        if possible or status == 403 or (status in (400, 401) and path not in PUBLIC_PATHS):
             answers[str(status)] = {"$ref": f"#/components/responses/Problem{status}"}
 
 

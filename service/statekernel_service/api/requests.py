@@ -8,7 +8,14 @@ from typing import TypeVar
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 
-from statekernel import BudgetExceeded, Budgets, Forbidden, InvalidInput, VersionMismatch
+from statekernel import (
+    BudgetExceeded,
+    Budgets,
+    Forbidden,
+    InvalidInput,
+    UnknownState,
+    VersionMismatch,
+)
 from statekernel.core.names import OWNER
 from statekernel.engine.instance import Instance
 from statekernel_client import wire
@@ -53,16 +60,28 @@ def header(request: Request, name: bytes) -> bytes | None:
     return value
 
 
+def state_of(request: Request) -> str:
+    """The state that the path names, if the caller may read it or, but for a GET, write it.
+
+    A refusal does not tell a token with a scope which other states are served.
+    """
+    caller, state = caller_of(request), request.scope["path_params"]["state"]
+    if request.scope["method"] == "GET":
+        caller.check_read(state)
+    else:
+        caller.check_write(state)
+    if caller.states is not None and state not in catalog_of(request).definitions:
+        raise UnknownState(f"this worker does not serve {state}")
+    return str(state)
+
+
 def instance_of(request: Request) -> Instance:
-    catalog, names = catalog_of(request), request.scope["path_params"]
-    caller = caller_of(request)
-    # Before the lookup, so that a refusal does not say whether the state is served.
-    (caller.check_read if request.scope["method"] == "GET" else caller.check_write)(names["state"])
-    instance = catalog.instance(names["state"], names["instance"])
+    state = state_of(request)
+    instance = catalog_of(request).instance(state, request.scope["path_params"]["instance"])
     theirs, ours = header(request, _VERSION), instance.defined().version
     if theirs is not None and theirs != b"%d" % ours:
         raise VersionMismatch(
-            f"the worker serves {names['state']} at version {ours}, but this program has version "
+            f"the worker serves {state} at version {ours}, but this program has version "
             f"{theirs[:12].decode('latin-1')}; restart whichever has the older code"
         )
     return instance

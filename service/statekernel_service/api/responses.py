@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Mapping
+from http import HTTPMethod
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Match
 
 from statekernel import InvalidInput, StateError, Unauthorized, UnknownState
 from statekernel.core import raw
@@ -26,6 +28,11 @@ def problem_response(error: StateError) -> Response:
     return Response(raw.encode(wire.Problem.of(error)), error.status, headers, wire.PROBLEM)
 
 
+def problem_event(error: StateError) -> bytes:
+    """The last event of a stream that cannot go on."""
+    return b"event: problem\ndata: %b\n\n" % raw.encode(wire.Problem.of(error))
+
+
 async def leave_to_guard(request: Request, error: Exception) -> Response:
     """Starlette would answer a bare 500 itself; `Guard` answers with a problem."""
     raise error
@@ -43,8 +50,18 @@ async def on_invalid_query(request: Request, error: RequestValidationError) -> R
 
 async def on_no_route(request: Request, error: HTTPException) -> Response:
     if error.status_code == 405:
-        headers = error.headers or {}
-        problem = wire.Problem.of(InvalidInput(f"this route takes {headers.get('Allow')}"))
+        headers = {"Allow": ", ".join(_allowed_methods(request))}
+        problem = wire.Problem.of(InvalidInput(f"this route takes {headers['Allow']}"))
         problem.status = 405
         return Response(raw.encode(problem), 405, headers, wire.PROBLEM)
     return problem_response(UnknownState("no such route; /openapi.json lists them"))
+
+
+def _allowed_methods(request: Request) -> list[str]:
+    """The router names only those of the first route with the path."""
+    scopes = ({**request.scope, "method": method} for method in HTTPMethod)
+    return [
+        scope["method"]
+        for scope in scopes
+        if any(route.matches(scope)[0] is Match.FULL for route in request.app.routes)
+    ]

@@ -20,6 +20,7 @@ from statekernel.engine.instance import Instance
 from statekernel_client import wire
 from statekernel_service.api.openapi import documented_stream
 from statekernel_service.api.requests import header, instance_of
+from statekernel_service.api.responses import problem_event
 
 router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["read"])
 
@@ -69,7 +70,7 @@ async def _follow(instance: Instance, at: Position | None) -> AsyncIterator[byte
                 # Neither a read nor a send need wait, so a backlog would keep the loop to itself.
                 await (asyncio.sleep(0) if frames.more else changed.wait())
         except StateError as error:
-            yield b"event: problem\ndata: %b\n\n" % raw.encode(wire.Problem.of(error))
+            yield problem_event(error)
 
 
 async def _next_frames(instance: Instance, topic: Topic, at: Position | None) -> _Frames:

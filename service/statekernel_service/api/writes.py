@@ -3,7 +3,7 @@
 from time import perf_counter
 
 import msgspec
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -16,7 +16,14 @@ from statekernel.core.writes import Write
 from statekernel.engine.instance import Instance
 from statekernel_client import wire
 from statekernel_service.api.openapi import documented
-from statekernel_service.api.requests import caller_of, header, instance_of, metrics_of, read_body
+from statekernel_service.api.requests import (
+    caller_of,
+    header,
+    instance_of,
+    metrics_of,
+    owner_only,
+    read_body,
+)
 from statekernel_service.api.responses import json_response
 
 router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["write"])
@@ -51,7 +58,9 @@ async def batch(request: Request) -> Response:
     return json_response(wire.Receipts(await _commit(request, instance, write)))
 
 
-@router.post("/reset", **documented(wire.Receipt, body=wire.ResetRequest))
+@router.post(
+    "/reset", dependencies=[Depends(owner_only)], **documented(wire.Receipt, body=wire.ResetRequest)
+)
 async def reset(request: Request) -> Response:
     """Commit a new revision that holds the initial state, or the one given."""
     instance = instance_of(request)

@@ -12,6 +12,7 @@ from statekernel.connect import open_driver
 from statekernel.core.reports import Progress
 from statekernel.drivers.sqlite import database
 from statekernel_client import discovery
+from statekernel_service import tokens
 from statekernel_service.care import damage
 from statekernel_service.care.files import files_of
 from statekernel_service.care.places import Place, ask_worker
@@ -41,7 +42,7 @@ def examine(place: Place, progress: Progress | None = None) -> Checkup:
     location = place.database or f"{place.target and place.target.scheme}://"
     report = Checkup(location=location, rule=place.rule, root=place.root)
     report.worker = discovery.running_worker(place.root) if place.root else None
-    for step in (_look_at_files, _look_at_worker, _look_at_data):
+    for step in (_look_at_files, _look_at_tokens, _look_at_worker, _look_at_data):
         try:
             step(place, report, progress)
         except StateError as error:
@@ -56,7 +57,8 @@ def _look_at_files(place: Place, report: Checkup, _: Progress | None) -> None:
         return
     path = place.sqlite()
     report.sqlite, report.file_system = apsw.sqlite_lib_version(), database.file_system(path)
-    own = [place.root, os.path.join(place.root, discovery.TOKEN)] if place.root else []
+    root, secrets = place.root, (discovery.TOKEN, tokens.FILE)
+    own = [root, *(os.path.join(root, name) for name in secrets)] if root else []
     for name in [*own, *files_of(path)]:
         with suppress(FileNotFoundError):
             status = os.stat(name)
@@ -69,6 +71,11 @@ def _look_at_files(place: Place, report: Checkup, _: Progress | None) -> None:
             if not os.access(name, os.R_OK | os.W_OK):
                 report.faults.append(f"{name} cannot be both read and written by this user")
     database.check_platform(path)
+
+
+def _look_at_tokens(place: Place, report: Checkup, _: Progress | None) -> None:
+    if place.root is not None:
+        tokens.listed(place.root)
 
 
 def _look_at_worker(place: Place, report: Checkup, _: Progress | None) -> None:

@@ -11,6 +11,7 @@ import msgspec
 from statekernel import InvalidInput, Unavailable
 from statekernel.drivers.sqlite import backup
 from statekernel_client import discovery
+from statekernel_service import tokens
 from statekernel_service.care.files import files_of
 from statekernel_service.care.places import Place
 
@@ -50,7 +51,13 @@ def _unused(path: str, root: str | None) -> Iterator[list[str]]:
     ours = files_of(path)
     with ExitStack() as stack:
         if root is not None:
-            names = (discovery.LOCK, discovery.ANNOUNCEMENT, discovery.TOKEN)
+            names = (
+                discovery.LOCK,
+                discovery.ANNOUNCEMENT,
+                discovery.TOKEN,
+                tokens.FILE,
+                tokens.DRAFT,
+            )
             lock, *_ = workers = [os.path.join(root, name) for name in names]
             ours += [name for name in workers if os.path.isfile(name) and not os.path.islink(name)]
             if lock in ours:

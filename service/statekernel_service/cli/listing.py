@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from typer import Argument, Exit
 
-from statekernel import InvalidInput, StateError, Unavailable, connect, workspace_id
+from statekernel import Corrupt, InvalidInput, StateError, Unavailable, connect, workspace_id
 from statekernel.core.names import check_name
 from statekernel.locations import setting
 from statekernel_client import discovery
@@ -37,10 +37,11 @@ def ls(
                 for address, summary in opened.instances(state):
                     if instance not in (None, address.instance):
                         continue
-                    if isinstance(summary, StateError):
-                        faults.append(summary)
+                    if summary.damage is not None:
+                        faults.append(Corrupt(summary.damage))
                     else:
                         fields = msgspec.structs.asdict(summary)
+                        del fields["damage"]
                         rows.append({"state": address.state, **fields, "location": opened.location})
         except (StateError, OSError) as error:
             if len(places) == 1:

@@ -8,10 +8,9 @@ from urllib.parse import quote
 
 from statekernel import Corrupt, LifetimeMismatch, connect, locations
 from statekernel.connect import Target
-from statekernel.core import archive, journal
+from statekernel.core import archive
 from statekernel.core.names import Address
 from statekernel.core.reports import Copied
-from statekernel.core.stored import HeadRecord
 from statekernel.drivers.sqlite import database
 from statekernel.drivers.sqlite.driver import path_of
 from statekernel.engine import history, transfer
@@ -21,7 +20,7 @@ from statekernel_client.wire import InstanceSummary
 
 _PAGE = 1000
 
-Listed = tuple[Address, InstanceSummary | Corrupt]
+Listed = tuple[Address, InstanceSummary]
 
 
 class Storage(Protocol):
@@ -104,10 +103,9 @@ class _Embedded:
     def instances(self, state: str | None) -> Iterator[Listed]:
         after = Address(state or "", "")
         while self.exists():
-            with self._engine.driver.reader() as reader:
-                page = reader.instances(after, _PAGE)
-            wanted = [(at, head) for at, head in page if state in (None, at.state)]
-            yield from ((at, _summarise(at, head)) for at, head in wanted)
+            page = self._engine.instances(after, _PAGE)
+            wanted = [found for found in page if state in (None, found[0].state)]
+            yield from ((found[0], InstanceSummary.of(*found)) for found in wanted)
             if len(wanted) < _PAGE:
                 return
             after = wanted[-1][0]
@@ -124,15 +122,6 @@ class _Embedded:
     def close(self) -> None:
         if self._opened:
             self._opened.close()
-
-
-def _summarise(address: Address, record: HeadRecord) -> InstanceSummary | Corrupt:
-    try:
-        head = journal.read_head(address, record)
-    except Corrupt as error:
-        return error
-    updated_at = journal.to_datetime(head.updated_at)
-    return InstanceSummary(address.instance, record.revision, head.version, head.size, updated_at)
 
 
 class _Served:
