@@ -21,6 +21,8 @@ STEP_SECONDS = 900
 RETRY_SECONDS = 60
 QUEUE_EVENTS = 1000
 QUEUE_BYTES = 100 << 20
+# These say where an event's state is, and can differ between sessions, so they are queued with it.
+PLACING = ("STATEKERNEL_", "XDG_STATE_HOME", "_PROJECT_DIR")
 
 
 class Environment:
@@ -58,10 +60,10 @@ class Environment:
                     return
                 try:
                     self.build(lock.fileno())
+                    self.replay()  # Before `ready`, so that later events do not overtake these.
                 except (OSError, subprocess.SubprocessError):
                     self.failed.touch()
                     raise
-                self.replay()  # Before `ready`, so that later events do not overtake these.
                 (self.venv / "ready").touch()
                 self.remove_old()
             self.replay()
@@ -91,7 +93,8 @@ class Environment:
 
     def enqueue(self, arguments: list[str]) -> bool:
         name = f"{time.time_ns()}-{os.getpid()}"
-        event = json.dumps(arguments).encode() + b"\n" + sys.stdin.buffer.read()
+        heading = json.dumps([arguments, variables(placing=True)]).encode()
+        event = heading + b"\n" + sys.stdin.buffer.read()
         sizes = [len(event)]
         for path in self.queue.iterdir():
             with suppress(FileNotFoundError):
@@ -105,12 +108,24 @@ class Environment:
     def replay(self) -> None:
         while events := sorted(self.queue.glob("*.event")):
             for path in events:
-                arguments, _, event = path.read_bytes().partition(b"\n")
-                handler, *options = json.loads(arguments)
-                launcher = self.venv / "bin/statekernel-hook"
-                command = [launcher, *options, f"{ROOT}/app.py:{handler}"]
-                subprocess.run(command, input=event, stdout=subprocess.DEVNULL)
+                heading, _, event = path.read_bytes().partition(b"\n")
+                if event:  # A power cut can leave the file empty.
+                    (handler, *options), placing = json.loads(heading)
+                    subprocess.run(
+                        [self.venv / "bin/statekernel-hook", *options, f"{ROOT}/app.py:{handler}"],
+                        input=event,
+                        stdout=subprocess.DEVNULL,
+                        env=variables(placing=False) | placing,
+                    )
                 path.unlink()
+
+
+def variables(placing: bool) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if any(part in name for part in PLACING) == placing
+    }
 
 
 def recent_python() -> str:
