@@ -5,9 +5,6 @@ import msgspec
 from statekernel import Forbidden
 from statekernel.core.names import OWNER
 
-ROLE_HEADER = "Statekernel-Role"
-"""With it, the owner's token acts as a lesser role."""
-
 
 class Caller(msgspec.Struct, frozen=True):
     """Which events a role may send is the definition's `writers`, which the core enforces."""

@@ -17,14 +17,15 @@ from statekernel import (
 )
 from statekernel.core.names import check_name
 from statekernel.errors import origin_of
+from statekernel_client import wire
 from statekernel_service.api.responses import log, problem_response
 from statekernel_service.api.revocation import Revocable
-from statekernel_service.callers import ROLE_HEADER, THE_OWNER, Caller
+from statekernel_service.callers import THE_OWNER, Caller
 from statekernel_service.tokens import Keyring
 
 PUBLIC_PATHS = ("/healthz",)
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
-_ROLE = ROLE_HEADER.lower().encode()
+_ROLE = wire.ROLE_HEADER.encode()
 
 
 def _without_port(host: bytes) -> bytes:
@@ -68,7 +69,7 @@ def _acting(bearer: Caller, role: bytes) -> Caller:
     if role == bearer.role.encode():
         return bearer
     if bearer is not THE_OWNER:
-        raise Forbidden(f"only the owner's token may take another role with {ROLE_HEADER}")
+        raise Forbidden("only the owner's token may take another role with Statekernel-Role")
     return Caller(check_name(role.decode("latin-1"), "role"))
 
 

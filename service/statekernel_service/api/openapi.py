@@ -14,7 +14,6 @@ from statekernel.core.names import NAME_PATTERN
 from statekernel.errors import BY_CODE
 from statekernel_client import wire
 from statekernel_service.api.guard import PUBLIC_PATHS
-from statekernel_service.callers import ROLE_HEADER
 
 _REFERENCE = "#/components/schemas/{name}"
 _LOCAL_ONLY = ("invalid-definition", "store-closed")
@@ -106,7 +105,7 @@ def _complete(path: str, method: str, operation: dict[str, Any], problems: dict[
     if "{instance}" in path:
         parameters.append(_header("Statekernel-Version", "Refuse unless this version is served."))
     if path not in PUBLIC_PATHS:
-        parameters.append(_header(ROLE_HEADER, "With the owner's token, a lesser role to act as."))
+        parameters.append(_header("Statekernel-Role", "A lesser role for the owner to act as."))
     if parameters:
         operation["parameters"] = parameters
     if path in PUBLIC_PATHS:
