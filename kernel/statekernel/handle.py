@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -102,9 +102,15 @@ class Handle(Generic[S, E]):
         if not isinstance(events, (list, tuple)):
             # One past the budget is enough for a refusal, even from an endless iterator.
             events = islice(events, self.definition.budgets.batch_events + 1)
-        encoded = list(map(self._encode, events))
-        expected_at = None if expected is None else parse_position(expected, "expected_revision")
-        return Write("events", self.deadline(timeout), encoded, None, key, expected_at, with_state)
+        write = Write("events", self.deadline(timeout), [], None, key, None, with_state)
+        copies = write.copies = []
+        for event in events:
+            name, payload, copy = self._encode(event)
+            write.events.append((name, payload))
+            copies.append(copy)
+        if expected is not None:
+            write.expected = parse_position(expected, "expected_revision")
+        return write
 
     def reset(
         self, state: S | None, key: str | None, expected: At | None, timeout: float | None
@@ -126,7 +132,7 @@ class Handle(Generic[S, E]):
         if scope is not None and not all(outcome.skipped for outcome in outcomes):
             last = outcomes[-1]
             scope.wrote(self._pin, Position(last.revision, last.mark), replayed=last.replayed)
-        return [Receipt(self.definition, outcome) for outcome in outcomes]
+        return list(map(Receipt, repeat(self.definition), outcomes))
 
     def read(self, revision: At | None) -> Snapshot[S]:
         backend, scope = self.backend, current_scope()
@@ -154,15 +160,16 @@ class Handle(Generic[S, E]):
         query = PageQuery(_position(after, "after"), 500)
         return query if after is not None else query.following(self.backend.changes(query))
 
-    def _encode(self, event: E | Event) -> tuple[str, bytes]:
+    def _encode(self, event: E | Event) -> tuple[str, bytes, Any]:
         definition = self.definition
         name = definition.event_names.get(type(event))
         try:
             if name is not None:
-                return name, definition.event_codecs[name].dump_with_copy(event)[0]
+                payload, copy = definition.event_codecs[name].dump_with_copy(event)
+                return name, payload, copy
             if isinstance(event, Event) and isinstance(event.name, str):
                 name = event.name.encode(errors="replace").decode()
-                return name, dump_untyped(event.payload)
+                return name, dump_untyped(event.payload), None
         except Misfit as misfit:
             raise invalid_event(str(name), misfit) from None
         except RecursionError:

@@ -61,6 +61,14 @@ def _compares_all_fields(cls: type) -> bool:
     return library_made and all(field.compared for field in fields)
 
 
+def _is_flat_struct(hint: Any) -> bool:
+    """Whether sorting the value gives just what sorting its parsed JSON would."""
+    if not isinstance(hint, type) or not issubclass(hint, msgspec.Struct):
+        return False
+    untagged = hint.__struct_config__.tag is None
+    return untagged and all(field.hint in (str, int, bool) for field in fields_of(hint) or ())
+
+
 class Codec(Generic[T]):
     """RecursionError passes through every method: callers report it as the depth budget.
 
@@ -82,6 +90,7 @@ class Codec(Generic[T]):
         self._needs_tidying = needs_tidying(hint)
         self._has_defaults = has_defaults(hint)
         self._is_plain = self._trust_equality and not self._needs_tidying
+        self._is_flat = not self._has_defaults and _is_flat_struct(hint)
 
     def decode(self, data: bytes) -> T:
         try:
@@ -100,16 +109,16 @@ class Codec(Generic[T]):
         """The stored form of any value, proved by reading it back."""
         return self.dump_with_copy(value)[0]
 
-    def dump_with_copy(self, value: T) -> tuple[bytes, list[T]]:
+    def dump_with_copy(self, value: T) -> tuple[bytes, T | None]:
         """Also the copy that was read back, if that is just what `decode` would give."""
         if self._is_plain:
             try:
                 back = self._decode(self._encode(value))
                 if back == value:
-                    return self._encode(back), [back]
+                    return self._encode(back), back
             except Exception:
                 pass  # The long way round meets the same failure, and explains it.
-        return self.encode(self.read_back(value)), []
+        return self.encode(self.read_back(value)), None
 
     def read_back(self, value: T) -> T:
         data = self._encode_as_is(value)
@@ -149,6 +158,8 @@ class Codec(Generic[T]):
 
     def essence(self, value: T, data: bytes, sent: bytes) -> bytes:
         """The same bytes for the same input, whatever its key order and written-out defaults."""
+        if self._is_flat:
+            return _sorted(value)
         parts = raw.parse(data)
         if self._has_defaults:
             drop_defaults(value, parts, parts if sent == data else raw.parse(sent))

@@ -8,7 +8,9 @@ from statekernel.errors import InvalidInput
 
 MARK_BYTES = 8
 MAX_REVISION = 2**63 - 2
-_match = re.compile("([0-9]{1,18})(?:-([0-9a-f]{16}))?").fullmatch
+_PATTERN = (
+    "([0-9]{1,18})(?:-([0-9a-f]{16}))?"  # Compiled on first use, which most hooks never reach.
+)
 
 
 class Position(msgspec.Struct, frozen=True, gc=False):
@@ -28,7 +30,7 @@ def cursor_of(revision: int, digest: bytes) -> str:
 def parse_position(value: object, what: str) -> Position:
     if type(value) is int and 0 <= value <= MAX_REVISION:
         return Position(value)
-    if isinstance(value, str) and (found := _match(value)):
+    if isinstance(value, str) and (found := re.fullmatch(_PATTERN, value)):
         return Position(int(found[1]), bytes.fromhex(found[2] or ""))
     raise InvalidInput(
         f"{what} must be a revision (a whole number, 0 or more) or a cursor such as "

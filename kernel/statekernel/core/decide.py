@@ -7,6 +7,7 @@ left. A refused write leaves nothing behind, its key included.
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from operator import attrgetter
 from typing import Any
 
@@ -39,6 +40,7 @@ from statekernel.errors import (
     StateError,
 )
 
+_NOT_NESTING = bytes(range(256)).translate(None, b"{[/")
 _skipped = attrgetter("skipped")
 _sorted = msgspec.json.Encoder(order="sorted").encode
 
@@ -168,12 +170,16 @@ class _Draft(msgspec.Struct, gc=False):
             raise budgets.exceeded("key_length", f"a key of {len(write.key)} characters")
         if len(write.events) > budgets.batch_events:
             raise budgets.exceeded("batch_events", f"a batch of {len(write.events)} events")
-        events = []
-        for name, sent in write.events:
+        events, copies, write.copies = [], write.copies, ()
+        for (name, sent), copy in zip_longest(write.events, copies):
             if len(sent) > SPELLING_ALLOWANCE * budgets.event_bytes:
                 budgets.check_value(sent, "the event")
-            events.append(event := accept_event(self.definition, name, sent))
+            if copy is None:
+                event = accept_event(self.definition, name, sent)
+            else:
+                event = Accepted(name, copy, sent, sent)
             budgets.check_value(event.payload, "the event")
+            events.append(event)
         return events
 
     def _migrate(self) -> None:
@@ -226,7 +232,7 @@ class _Draft(msgspec.Struct, gc=False):
             raise budgets.exceeded("state_bytes", f"a state of {after.size} bytes")
         patch = raw.encode(ops)
         # No value lies deeper than the patch has brackets and slashes, which are quick to count.
-        if patch.count(b"{") + patch.count(b"[") + patch.count(b"/") > budgets.depth:
+        if len(patch.translate(None, _NOT_NESTING)) > budgets.depth:
             for op in ops:
                 if raw.deeper_than(op.value, budgets.depth - op.path.count("/")):
                     raise budgets.too_deep("the state")

@@ -36,6 +36,9 @@ def deeper_than(data: bytes, limit: int) -> bool:
     if len(data) <= 2 * limit:
         return False
     text = data if type(data) is bytes else bytes(data)
+    # A search is many times quicker than a count, and most payloads are flat.
+    if limit > 0 and b"[" not in text and text.rfind(b"{") <= 0:
+        return False
     if text.count(b"[") + text.count(b"{") <= limit:
         return False
     marks = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ONE_BRACKET, _NOT_STRUCTURE)

@@ -103,7 +103,7 @@ class StateCodec(Generic[S]):
         finally:
             BOUND.reset(token)
 
-    def _dump(self, state: S) -> tuple[bytes, list[S]]:
+    def _dump(self, state: S) -> tuple[bytes, S | None]:
         state = copy.copy(state)
         for field, view in zip(self.large, BOUND.get(), strict=True):
             force_set(state, field.attribute, view)
@@ -114,7 +114,7 @@ class StateCodec(Generic[S]):
         check_known(json, self._codec.encode(state))
         return state
 
-    def _document(self, json: bytes, spare: list[S], large: dict[str, Any]) -> Document:
+    def _document(self, json: bytes, spare: S | None, large: dict[str, Any]) -> Document:
         fields: dict[str, Any] = raw.split_object(json)
         size = len(json)
         for name, stored in large.items():
@@ -125,7 +125,7 @@ class StateCodec(Generic[S]):
             size += stored.size - len(fields[name])
             fields[name] = stored
         document = Document(fields, size)
-        document.outline = _Outline(self, fields, json, True, spare)
+        document.outline = _Outline(self, fields, json, True, [] if spare is None else [spare])
         return document
 
     def _outline(self, document: Document) -> _Outline:

@@ -1,6 +1,7 @@
 """A write and its outcomes as bytes: what passes among store, engine and worker."""
 
-from typing import Literal, Protocol
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol
 
 import msgspec
 
@@ -32,6 +33,8 @@ class Write(msgspec.Struct, gc=False):
     expected: Position | None = None
     with_state: bool = False
     actor: str = OWNER
+    copies: Sequence[Any] = ()
+    """For each event, None or the private copy that proved its encoding. Deciding uses them up."""
 
 
 class Outcome(msgspec.Struct, gc=False):

@@ -16,10 +16,9 @@ from statekernel.core.decide import Decision, decide
 from statekernel.core.definition import Definition
 from statekernel.core.names import Address
 from statekernel.core.retention import KEEP_ALL
-from statekernel.core.stored import Append, CommitRecord
+from statekernel.core.stored import Append, CommitRecord, SnapshotRecord
 from statekernel.core.writes import Outcome, Write
 from statekernel.drivers.base import Turn
-from statekernel.engine import pruning
 from statekernel.engine.heads import Head, Heads
 from statekernel.errors import Corrupt, OutcomeUnknown, StateError, outcome_unknown
 
@@ -101,20 +100,24 @@ def _append(
     decision: Decision,
     now: int,
 ) -> tuple[Append, Head]:
-    step = pruning.Step(head.record.oldest if head else 0)
+    oldest = head.record.oldest if head else 0
+    snapshots: list[SnapshotRecord] = []
+    forget: list[bytes] = []
     if head is None:
         decision.commits.insert(0, CommitRecord(0, base.digest, b""))
         decision.snapshots.insert(0, base)
     elif definition.retention is not KEEP_ALL and _step_is_due(definition, head, decision, now):
+        from statekernel.engine import pruning  # Most hooks never need it.
+
         most = 1000 + 2 * len(decision.commits) + head.revision.document.size // 500
         with suppress(Corrupt):  # Damage to old history must not stop new writes.
             step = pruning.plan(turn, address, head.record, definition.retention, now, most)
-    snapshots = step.snapshots
+            oldest, snapshots, forget = step.oldest, step.snapshots, step.forget
     for revision in decision.snapshots:
         snapshots.append(journal.write_snapshot(address, revision))
-    key_count = max(0, (head.keys if head else 0) - len(step.forget)) + len(decision.keys)
-    record = journal.write_head(address, decision.head, step.oldest, now, key_count)
-    records = decision.commits, snapshots, decision.keys, step.forget
+    key_count = max(0, (head.keys if head else 0) - len(forget)) + len(decision.keys)
+    record = journal.write_head(address, decision.head, oldest, now, key_count)
+    records = decision.commits, snapshots, decision.keys, forget
     append = Append(address, head.record if head else None, record, *records)
     return append, Head(record, decision.head, now, key_count)
 

@@ -5,7 +5,6 @@ this process's locks.
 """
 
 import os
-import re
 import time
 from contextlib import suppress
 
@@ -24,7 +23,7 @@ MOUNTS = "/proc/self/mounts"
 # Before this, a checkpoint racing another process's write could lose an acknowledged commit.
 _FIRST_SAFE_SQLITE = 3_051_003
 # WAL needs memory shared by everyone who opens the file, which these cannot give.
-_UNSAFE_FILE_SYSTEMS = re.compile(r"nfs\d?|cifs|smb\w*|9p|virtiofs|vboxsf|fuse\.sshfs")
+_UNSAFE_FILE_SYSTEMS = ("nfs", "cifs", "smb", "9p", "virtiofs", "vboxsf", "fuse.sshfs")
 
 
 def file_system(path: str) -> str | None:
@@ -49,7 +48,7 @@ def check_platform(path: str) -> None:
             "install an apsw wheel, which brings its own"
         )
     kind = file_system(path)
-    if kind and _UNSAFE_FILE_SYSTEMS.fullmatch(kind):
+    if kind and kind.startswith(_UNSAFE_FILE_SYSTEMS):
         raise Unavailable(
             f"{path} is on {kind}, where SQLite's locks and log are not safe; set "
             "STATEKERNEL_STATE_ROOT to a local disk"
