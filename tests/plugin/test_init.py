@@ -47,6 +47,11 @@ def test_a_git_url_is_the_requirement(url):
     assert Path("demo/requirements.txt").read_text() == f"statekernel[mcp] @ {url}\n"
 
 
+def test_a_local_git_url_gets_the_host_that_older_pips_need():
+    assert run(["init", "demo", "--from", "git+file:///src/sk"]) == 0
+    assert Path("demo/requirements.txt").read_text().endswith("@ git+file://localhost/src/sk\n")
+
+
 @pytest.mark.parametrize("name", ["", "My", "a b", "a.b", "../a", "a-", "1a", "a\n", "é", "a" * 41])
 def test_a_bad_name_is_refused(name, capsys, tmp_path):
     assert run(["init", name]) != 0

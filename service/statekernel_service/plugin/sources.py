@@ -17,7 +17,9 @@ def install_files(source: str | None) -> dict[str, bytes]:
     """The plugin's `requirements.txt`, and the wheel that it names, if any."""
     if source is not None and _URL.fullmatch(source):
         _refuse_credentials(source)
-        return {"requirements.txt": f"statekernel[mcp] @ {source}\n".encode()}
+        # The pip that comes with Python 3.11 refuses a git URL with no host.
+        url = source.replace("git+file:///", "git+file://localhost/")
+        return {"requirements.txt": f"statekernel[mcp] @ {url}\n".encode()}
     name, wheel = pack_installation() if source is None else _read_wheel(Path(source))
     return {"requirements.txt": f"./wheels/{name}[mcp]\n".encode(), f"wheels/{name}": wheel}
 
