@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import report, tools
-from benchmarks.cases import calls, embedded, footprint, history, subscribers, throughput
+from benchmarks.cases import calls, embedded, footprint, history, hooks, subscribers, throughput
 from benchmarks.measure import Run
 from benchmarks.publish import publish
 
@@ -29,6 +29,8 @@ CASES = {
     "http-many": throughput.many,
     "http-shared": throughput.shared,
     "slow-disk": throughput.slow_disk,
+    "hook": hooks.command,
+    "hook-http": hooks.http,
     "subscribers": subscribers.subscribers,
     "idle": footprint.idle,
     "memory": footprint.memory,

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from statekernel import Definition, InvalidInput
 from statekernel.hooks import HookHandler
-from statekernel.hooks.modules import is_file, load_module, make_importable, split_reference
+from statekernel.hooks.modules import is_file, load_members, make_importable, split_reference
 
 Named = TypeVar("Named", Definition[Any, Any], HookHandler)
 
@@ -23,7 +23,7 @@ def load_definitions(references: list[str]) -> list[Definition[Any, Any]]:
     found: dict[str, Definition[Any, Any]] = {}
     lacking = ""
     for reference in references:
-        members = _members(reference)
+        members = load_members(reference)
         handlers = [value for value in members if isinstance(value, HookHandler)]
         members += [value for handler in handlers for value in _within_reach(handler)]
         definitions = [value for value in members if isinstance(value, Definition)]
@@ -39,15 +39,9 @@ def load_definitions(references: list[str]) -> list[Definition[Any, Any]]:
 def load_handlers(references: list[str]) -> list[HookHandler]:
     found: dict[str, HookHandler] = {}
     for reference in references:
-        handlers = [value for value in _members(reference) if isinstance(value, HookHandler)]
+        handlers = [value for value in load_members(reference) if isinstance(value, HookHandler)]
         _add(found, handlers, "hook handlers", reference)
     return list(found.values())
-
-
-def _members(reference: str) -> list[object]:
-    source, name = split_reference(reference)
-    members = vars(load_module(source))
-    return [members.get(name)] if name else list(members.values())
 
 
 def _within_reach(handler: HookHandler) -> Iterator[object]:

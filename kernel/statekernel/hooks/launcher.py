@@ -19,7 +19,7 @@ from statekernel.errors import InvalidInput
 from statekernel.hooks.delivery import Delivery, describe
 from statekernel.hooks.handler import HookHandler
 from statekernel.hooks.inputs import Call
-from statekernel.hooks.modules import load_module, split_reference
+from statekernel.hooks.modules import load_members
 from statekernel.hooks.stores import open_configured
 
 _USAGE = "usage: statekernel-hook [--on-error=deny] FILE.py[:HANDLER] < hook.json"
@@ -31,16 +31,13 @@ def main() -> None:
 
 
 def _find_handler(reference: str) -> HookHandler:
-    source, name = split_reference(reference)
-    members = vars(load_module(source))
-    handlers = {value for value in members.values() if isinstance(value, HookHandler)}
-    if isinstance(member := members.get(name), HookHandler):
-        return member
-    matching = [handler for handler in handlers if name in ("", handler.name)]
-    if len(matching) != 1:
-        known = ", ".join(sorted(handler.name for handler in handlers)) or "none"
-        raise InvalidInput(f"{reference} does not name one hook handler; the module has {known}")
-    return matching[0]
+    handlers = {value for value in load_members(reference) if isinstance(value, HookHandler)}
+    if not handlers:
+        raise InvalidInput(f"{reference} names no hook handler; make one with @hook_handler")
+    if len(handlers) > 1:
+        known = ", ".join(sorted(handler.name for handler in handlers))
+        raise InvalidInput(f"{reference} has several hook handlers; add :NAME for one of {known}")
+    return handlers.pop()
 
 
 class _Launch:

@@ -7,8 +7,23 @@ from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 
+from statekernel.core.definition import Definition
 from statekernel.errors import InvalidInput, StateError, origin_of
+from statekernel.hooks.handler import HookHandler
 from statekernel.locations import path_digest
+
+
+def load_members(reference: str) -> list[object]:
+    """All of a module's members, or the one that `:name` gives by its variable or handler name."""
+    source, name = split_reference(reference)
+    members = vars(load_module(source))
+    if not name:
+        return list(members.values())
+    named = [
+        each for each in members.values() if isinstance(each, HookHandler) and each.name == name
+    ]
+    member = members.get(name)
+    return [member] if isinstance(member, Definition | HookHandler) else [*named]
 
 
 def split_reference(reference: str) -> tuple[str, str]:

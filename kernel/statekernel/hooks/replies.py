@@ -121,10 +121,11 @@ def _cursor(
 ) -> dict[str, Any]:
     event, native = origin.event, origin.native_event
     if reason and event in ("PreToolUse", "SubagentStart"):
+        explains = native in _CURSOR_ASKS or native.lower() == "pretooluse"
         return {
             "permission": "ask" if asks and native in _CURSOR_ASKS else "deny",
             "user_message": _joined(reason, message),
-            "agent_message": reason,
+            "agent_message": reason if explains else None,
         }
     if reason and event == "UserPromptSubmit":
         return {"continue": False, "user_message": _joined(reason, message)}
