@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from fcntl import LOCK_EX, LOCK_NB, flock
+from fcntl import LOCK_EX, LOCK_NB, LOCK_SH, LOCK_UN, flock
 
 import msgspec
 
@@ -38,7 +38,6 @@ def claim(root: str) -> Iterator[Callable[[], list[str]]]:
 
     try:
         _acquire(lock, root)
-        _withdraw(root)
         try:
             yield faults
         finally:
@@ -53,6 +52,10 @@ def _acquire(lock: int, root: str) -> None:
     ends = time.monotonic() + _PROBE_SECONDS
     while time.monotonic() < ends:
         with suppress(BlockingIOError):
+            # A killed worker's announcement goes first, or our lock would vouch for it.
+            flock(lock, LOCK_SH | LOCK_NB)
+            _withdraw(root)
+            flock(lock, LOCK_UN)
             flock(lock, LOCK_EX | LOCK_NB)
             return
         time.sleep(0.002)

@@ -4,9 +4,9 @@ import os
 from typing import Any
 
 import msgspec
-from statekernel.hooks import HookReply, hook_handler
 
 import statekernel as sk
+from statekernel.hooks import HookReply, hook_handler
 
 print("printed on import")
 

@@ -13,6 +13,8 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from statekernel_client.discovery import read_token
+
 APP = str(Path(__file__).with_name("desk_app.py"))
 COMMAND = [sys.executable, "-m", "statekernel_service", "mcp", APP]
 PATIENCE = 60
@@ -47,7 +49,9 @@ async def note(client, state, name, value=1, **arguments):
 
 
 async def notes(client, state, **arguments):
-    return (await call(client, f"{state}_read", pointer="/notes", **arguments))["state"]
+    answer = await call(client, f"{state}_read", pointer="/notes", **arguments)
+    assert "state" in answer, answer
+    return answer["state"]
 
 
 async def tool_names(client):
@@ -56,17 +60,33 @@ async def tool_names(client):
 
 def hook_sees(folder, url=None):
     """The notes of the durable state and of the process state."""
-    event = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "cwd": str(folder)}
     done = subprocess.run(
         [Path(sys.executable).with_name("statekernel-hook"), f"{APP}:peek"],
-        input=json.dumps(event).encode(),
+        input=json.dumps(_prompt(folder)).encode(),
         env={**os.environ, "STATEKERNEL_URL": url or ""},
         cwd=folder,
         capture_output=True,
         timeout=PATIENCE,
     )
     assert done.stdout, done.stderr
-    return json.loads(json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"])
+    return _context(done.stdout)
+
+
+def http_hook_sees(folder, url, root):
+    headers = {"authorization": f"Bearer {read_token(root)}"}
+    url = f"{url}/v1/hooks/peek"
+    answer = httpx2.post(
+        url, json=_prompt(folder), headers=headers, trust_env=False, timeout=PATIENCE
+    )
+    return _context(answer.raise_for_status().content)
+
+
+def _prompt(folder):
+    return {"hook_event_name": "UserPromptSubmit", "session_id": "s", "cwd": str(folder)}
+
+
+def _context(reply):
+    return json.loads(json.loads(reply)["hookSpecificOutput"]["additionalContext"])
 
 
 async def until(condition):

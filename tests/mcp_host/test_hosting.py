@@ -5,7 +5,17 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from mcp_host.hosts import COMMAND, PATIENCE, call, hook_sees, note, notes, over_stdio, until
+from mcp_host.hosts import (
+    COMMAND,
+    PATIENCE,
+    call,
+    hook_sees,
+    http_hook_sees,
+    note,
+    notes,
+    over_stdio,
+    until,
+)
 from statekernel_client.discovery import running_worker
 
 pytestmark = pytest.mark.anyio
@@ -23,6 +33,7 @@ async def test_a_second_process_joins_the_first_and_takes_over(killed, state_roo
         assert (await note(second, "desk", "a"))["reply"] == "agent"
         assert "notice" not in await note(second, "scratch", "b")
         assert running_worker(state_root).pid == first.pid
+        assert http_hook_sees(project, before.url, state_root) == [{"a": 1}, {"b": 1}]
 
         first.kill() if killed else first.stdin.close()
         assert first.wait(PATIENCE) == (-signal.SIGKILL if killed else 0)

@@ -31,7 +31,9 @@ class Hosting:
         self, definitions: list[Definition[Any, Any]], handlers: Sequence[Any], port: int
     ) -> None:
         """With a `port` of 0, a takeover keeps the port that the last worker had."""
-        self._definitions, self._handlers, self._port = definitions, handlers, port
+        self._definitions, self._handlers = definitions, handlers
+        self._own_port = self._port = port
+        self._insist = Deadline(_PORT_SECONDS)
         self._root = shared_root(definitions).path
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="statekernel-worker")
@@ -43,10 +45,10 @@ class Hosting:
         self._thread.start()
         patience = Deadline(_START_SECONDS)
         try:
-            while (found := discovery.running_worker(self._root)) is None:
+            while (found := self._look()) is None:
                 if self._failure or not patience.remaining():
                     raise self._failure or self._absent()
-                self._thread.join(_LOOK_SECONDS / 5)
+                self._stop.wait(_LOOK_SECONDS / 5)
         except BaseException:
             self.__exit__()
             raise
@@ -59,14 +61,14 @@ class Hosting:
 
     async def find(self) -> Target:
         patience = Deadline(_FIND_SECONDS)
-        while (found := discovery.running_worker(self._root)) is None:
+        while (found := self._look()) is None:
             if not patience.remaining():
                 raise self._absent()
             await asyncio.sleep(_LOOK_SECONDS)
         return Target(found.url, "--serve")
 
     def take_notice(self) -> str | None:
-        found = discovery.running_worker(self._root)
+        found = self._look()
         if found is None or found.runtime_id == self._told:
             return None
         self._told = found.runtime_id
@@ -82,31 +84,30 @@ class Hosting:
         why = f": {self._failure}" if isinstance(self._failure, StateError) else ""
         return Unavailable(f"no worker is serving {self._root}{why}")
 
+    def _look(self) -> discovery.Announcement | None:
+        """The running worker. Its port is noted now, as it cannot be learned once it has gone."""
+        if found := discovery.running_worker(self._root):
+            self._port = self._own_port or urlsplit(found.url).port or 0
+            self._insist.resume(_PORT_SECONDS)
+        return found
+
     def _run(self) -> None:
-        try:
-            self._serve(self._port)
-        except RootTaken:
-            self._stand_by()
-        except Exception as failure:
-            self._failure = failure
-
-    def _serve(self, port: int) -> None:
-        worker.serve(self._definitions, Options(port=port), (), self._handlers, self._stop)
-
-    def _stand_by(self) -> None:
-        port, insist = self._port, Deadline(_PORT_SECONDS)
-        while not self._stop.wait(_LOOK_SECONDS):
-            if other := discovery.running_worker(self._root):
-                port = self._port or urlsplit(other.url).port or 0
-                insist.resume(_PORT_SECONDS)
-                continue
+        while not self._stop.is_set():
             try:
-                self._serve(port)
+                if not self._look():
+                    options = Options(port=self._port)
+                    worker.serve(self._definitions, options, (), self._handlers, self._stop)
             except RootTaken:
-                insist.resume(_PORT_SECONDS)  # Another was quicker.
-            except StateError as failure:
+                self._insist.resume(_PORT_SECONDS)  # Another was quicker.
+            except Exception as failure:
                 self._failure = failure
-                if not insist.remaining():
-                    report(logging.WARNING, "takeover_failed", failure.message, code=failure.code)
-                    self._stop.wait(0 if port else _RETRY_SECONDS)
-                    port = 0
+                if not self._told:
+                    return  # No worker has been ready yet, so `__enter__` reports it.
+                if not self._insist.remaining():
+                    self._give_up_port()
+            self._stop.wait(_LOOK_SECONDS)
+
+    def _give_up_port(self) -> None:
+        report(logging.WARNING, "takeover_failed", self._absent().message)
+        self._stop.wait(0 if self._port else _RETRY_SECONDS)
+        self._port = 0
