@@ -132,7 +132,8 @@ class Codec(Generic[T]):
                 return back
         except Exception:
             pass  # The walk meets the same comparison, and knows its path.
-        check_same(value, back, self.hint, _check_model)
+        if check_same(value, back, self.hint, _check_model):
+            return self.decode(bytes(stored_form(value, data, _encode, untyped=True)))
         return back
 
     def accept(self, sent: bytes) -> tuple[T, bytes]:
@@ -208,4 +209,5 @@ def dump_untyped(value: Any) -> bytes:
     if _ANY.decode(data) == value:
         return data
     check_encodable(value, _check_model)
-    return raw.encode(_ANY.decode(stored_form(value, data, _encode)))  # Compacts any Raw inside.
+    tidy = stored_form(value, data, _encode, untyped=True)
+    return raw.encode(_ANY.decode(tidy))  # Compacts any Raw inside.

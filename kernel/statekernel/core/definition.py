@@ -124,7 +124,7 @@ def _check_events(events: Mapping[str, Any], writers: Mapping[str, Collection[st
         check_name(event, "event")
         _check_record(kind, f"event {event}")
         _check_contents(kind, f"event {event}")
-        _check_defaults(kind)
+        _check_structs(kind)
     if len(set(events.values())) < len(events):
         raise ValueError("each event needs a type of its own")
     if not isinstance(writers, Mapping):
@@ -151,10 +151,14 @@ def _check_contents(hint: Any, what: str) -> None:
         raise TypeError(f"in {what}: msgspec.Raw is never validated; use Any")
 
 
-def _check_defaults(hint: Any) -> None:
-    """msgspec hands one default object to every instance, so an edit to it would outlive a call."""
+def _check_structs(hint: Any) -> None:
     for cls in reachable(hint):
-        for field in msgspec.structs.fields(cls) if issubclass(cls, msgspec.Struct) else ():
+        if not issubclass(cls, msgspec.Struct):
+            continue
+        if cls.__struct_config__.dict:
+            raise TypeError(f"{cls.__name__} has dict=True, but only its fields can be stored")
+        for field in msgspec.structs.fields(cls):
+            # msgspec hands one default to every instance, so an edit to it would outlive a call.
             if not isinstance(field.default, Hashable):
                 where = f"{cls.__name__}.{field.name}"
                 raise TypeError(f"{where} has a changeable default; use default_factory=")
@@ -162,7 +166,7 @@ def _check_defaults(hint: Any) -> None:
 
 def _state_codec(schema: type[S]) -> StateCodec[S]:
     _check_record(schema, "schema")
-    _check_defaults(schema)
+    _check_structs(schema)
     codec = StateCodec(schema)
     entries = {field.name: field.entry_hint for field in codec.large}
     for field in fields_of(schema) or ():

@@ -24,8 +24,8 @@ def _parts(value: Any) -> Iterator[tuple[Any, Any]]:
     return enumerate(value if isinstance(value, list | tuple | Set | Log) else ())
 
 
-def check_encodable(value: Any, check_model: CheckModel) -> None:
-    """Refuse a value whose JSON form would be missing something."""
+def check_encodable(value: Any, check_model: CheckModel) -> bool:
+    """Refuse a value whose JSON form would be missing something. Gives whether it may hold sets."""
     if isinstance(value, float) and not math.isfinite(value):
         raise Misfit("JSON cannot hold NaN or infinity")
     if isinstance(value, str) and not value.isascii():
@@ -35,7 +35,7 @@ def check_encodable(value: Any, check_model: CheckModel) -> None:
             raise Misfit("text holds a lone surrogate") from None
     if is_pydantic(type(value)):
         check_model(value)
-        return
+        return True
     if isinstance(value, Mapping) and not all(type(key) is str for key in value):
         try:
             names = msgspec.json.decode(msgspec.json.encode(dict.fromkeys(value, 0)))
@@ -43,12 +43,14 @@ def check_encodable(value: Any, check_model: CheckModel) -> None:
             raise Misfit("a key has no JSON form") from None
         if len(names) != len(value):
             raise Misfit("two keys have the same JSON form")
+    has_sets = isinstance(value, set | frozenset)
     for key, child in _parts(value):
         try:
             check_encodable(key, check_model)
-            check_encodable(child, check_model)
+            has_sets |= check_encodable(child, check_model)
         except Misfit as misfit:
             raise misfit.under(key) from None
+    return has_sets
 
 
 def locate(value: Any, failure: Callable[[Any], Misfit | None]) -> Misfit | None:
@@ -61,19 +63,23 @@ def locate(value: Any, failure: Callable[[Any], Misfit | None]) -> Misfit | None
     return found
 
 
-def check_same(left: Any, back: Any, hint: Any, check_model: CheckModel) -> None:
-    """Refuse unless `back`, decoded as `hint`, is what was `left`. `Any` may take its JSON form."""
+def check_same(left: Any, back: Any, hint: Any, check_model: CheckModel) -> bool:
+    """Refuse unless `back`, decoded as `hint`, is what was `left`. `Any` may take its JSON form.
+
+    Gives whether there may be a set under `Any`, which has come back as a list in no fixed order.
+    """
     if left is back:
-        return
+        return False
     options = list(alternatives(hint))
     if any(option in (Any, object) for option in options):
-        check_encodable(left, check_model)
-        return
+        return check_encodable(left, check_model)
+    has_sets = False
     for key, left_child, back_child, child_hint in _pairs(left, back, options):
         try:
-            check_same(left_child, back_child, child_hint, check_model)
+            has_sets |= check_same(left_child, back_child, child_hint, check_model)
         except Misfit as misfit:
             raise misfit.under(key) from None
+    return has_sets
 
 
 def _pairs(left: Any, back: Any, options: list[Any]) -> Iterator[tuple[Any, Any, Any, Any]]:

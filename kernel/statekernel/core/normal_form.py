@@ -34,8 +34,10 @@ def _find_fields(cls: type, test: Callable[[Any], bool]) -> frozenset[str]:
 _fields_where: Callable[[type, Callable[[Any], bool]], frozenset[str]] = cache(_find_fields)
 
 
-def stored_form(value: Any, data: bytes, encode: Callable[[Any], bytes]) -> Raw:
-    """`data` is what `encode` made of `value`."""
+def stored_form(
+    value: Any, data: bytes, encode: Callable[[Any], bytes], *, untyped: bool = False
+) -> Raw:
+    """`data` is what `encode` made of `value`. With `untyped`, a set may be in any field."""
     parts: Any = raw.split(data)
     if parts is None:
         return Raw(data)
@@ -50,9 +52,9 @@ def stored_form(value: Any, data: bytes, encode: Callable[[Any], bytes]) -> Raw:
             parts[key] = parts.pop(key, None) or Raw(encode(child))  # Keeps the fields' order.
         elif missing:
             parts.append(Raw(encode(child)))
-        if field is None or field.name in _fields_where(type(value), needs_tidying):
-            parts[key] = stored_form(child, parts[key], encode)
-    if isinstance(value, Set):
+        if untyped or field is None or field.name in _fields_where(type(value), needs_tidying):
+            parts[key] = stored_form(child, parts[key], encode, untyped=untyped)
+    if isinstance(value, Set) and isinstance(parts, list):
         parts.sort(key=bytes)
     return Raw(raw.encode(parts))
 
