@@ -124,11 +124,11 @@ class _Draft(msgspec.Struct, gc=False):
         return outcomes
 
     def _check_role(self) -> None:
-        role, writers = self.write.actor, self.definition.writers
+        role = self.write.actor
         if self.write.kind != "events":
             raise Forbidden(f"only the owner may {self.write.kind} {self.address}, not {role}")
         for name, _ in self.write.events:
-            if name in writers and role not in writers[name]:
+            if not self.definition.may_send(role, name):
                 raise Forbidden(f"the role {role} may not send {name} to {self.address}")
 
     def _replay(self, remembered: keys.Remembered) -> list[Outcome]:

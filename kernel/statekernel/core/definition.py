@@ -12,7 +12,7 @@ from statekernel.core.codec import Codec
 from statekernel.core.context import Context
 from statekernel.core.document import Document
 from statekernel.core.misfit import Misfit
-from statekernel.core.names import check_name
+from statekernel.core.names import OWNER, check_name
 from statekernel.core.records import fields_of, is_root_model, reachable
 from statekernel.core.retention import KEEP_ALL, Retention
 from statekernel.core.state_codec import StateCodec
@@ -45,6 +45,9 @@ class Definition(msgspec.Struct, Generic[S, E], frozen=True, eq=False):
     @property
     def durable(self) -> bool:
         return self.lifetime in ("workspace-durable", "external")
+
+    def may_send(self, role: str, event: str) -> bool:
+        return role == OWNER or event not in self.writers or role in self.writers[event]
 
     def unknown_event(self, name: str) -> InvalidEvent:
         known = ", ".join(self.event_codecs)
