@@ -16,6 +16,7 @@ import msgspec
 from statekernel import InvalidInput, Unavailable
 from statekernel.locations import make_private_folder, setting
 from statekernel_client import discovery
+from statekernel_service import tokens
 
 _PROBE_SECONDS = 0.25  # Clients hold the lock for an instant, to learn whether a worker has it.
 
@@ -72,10 +73,16 @@ def _withdraw(root: str) -> None:
 def owner_token(root: str) -> str:
     token = setting("STATEKERNEL_TOKEN") or discovery.read_token(root)
     if token is None:
-        token = secrets.token_urlsafe(32)
+        token = secrets.token_hex(32)  # Unlike base64, it cannot begin as a role token does.
         _write(root, discovery.TOKEN, token.encode() + b"\n")
     if not discovery.is_token(token):
         raise InvalidInput("the token must be printable ASCII with no spaces")
+    if token.startswith(tokens.PREFIX):
+        source = "STATEKERNEL_TOKEN" if setting("STATEKERNEL_TOKEN") else "the token file"
+        raise InvalidInput(
+            f"{source} holds a role token, and a worker would give its holders the owner's "
+            "powers; start the worker without it"
+        )
     return token
 
 

@@ -22,7 +22,7 @@ from statekernel_service.callers import Caller
 
 FILE = "role-tokens.json"
 DRAFT = f"{FILE}.new"
-_PREFIX = "skr_"
+PREFIX = "skr_"
 
 
 class Grant(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,7 +53,7 @@ def create(
         )
     names = None if states is None else sorted({check_name(state, "state") for state in states})
     grant = Grant(secrets.token_hex(6), role, names, read_only, datetime.now(UTC))
-    token = f"{_PREFIX}{grant.id}_{secrets.token_urlsafe(32)}"
+    token = f"{PREFIX}{grant.id}_{secrets.token_urlsafe(32)}"
     make_private_folder(root)
     with _editing(root) as grants:
         grants[sha256(token.encode()).hexdigest()] = grant
@@ -87,7 +87,7 @@ class Keyring:
         self._callers: dict[str, Caller] = {}
 
     def caller(self, token: bytes) -> Caller | None:
-        if not token.startswith(_PREFIX.encode()):
+        if not token.startswith(PREFIX.encode()):
             return None
         try:
             if (content := _content(self._root)) != self._content:

@@ -95,3 +95,17 @@ def test_a_module_of_handlers_is_served_and_a_hung_one_holds_nothing_up(start_wo
     assert (hung.headers[ERROR], denies(hung.json())) == ("deadline-exceeded", True)
     assert ERROR not in post(worker, "only", sent("claude", "PreToolUse", tool="write")).headers
     assert worker.stop() == 0
+
+
+def test_writers_hold_for_a_handler(start_worker, tmp_path):
+    module = tmp_path / "approving.py"
+    module.write_text(
+        "from roles.reviewed import Approve, mine\n"
+        "from statekernel.hooks import hook_handler\n"
+        "@hook_handler('approve', timeout=30)\n"
+        "def approve(hook): hook.open(mine).dispatch(Approve())\n"
+    )
+    worker = start_worker(module, env={"PYTHONPATH": os.path.dirname(os.path.dirname(APP))})
+    for role, error in (("agent", "forbidden"), ("reviewer", None)):
+        answer = post(worker, "approve", sent("claude", "Stop"), {"statekernel-role": role})
+        assert (answer.status_code, answer.headers.get(ERROR)) == (200, error)

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from statekernel import Definition, Forbidden, workspace_id
-from statekernel.core.names import OWNER, Address, address_of
+from statekernel.core.names import Address, address_of
 from statekernel.locations import setting
 from statekernel_service.callers import Caller
 
@@ -20,9 +20,8 @@ class Seat(msgspec.Struct, frozen=True):
     """Whether a call may name another instance."""
 
     def may_send(self, definition: Definition[Any, Any], event: str) -> bool:
-        role, writers = self.caller.role, definition.writers.get(event)
-        allowed = role == OWNER or writers is None or role in writers
-        return allowed and self.caller.may_write(definition.name)
+        caller = self.caller
+        return definition.may_send(caller.role, event) and caller.may_write(definition.name)
 
     def address(self, definition: Definition[Any, Any], named: str | None = None) -> Address:
         self.caller.check_read(definition.name)

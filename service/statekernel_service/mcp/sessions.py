@@ -1,10 +1,16 @@
-"""MCP over HTTP on a worker's own engines. Each request is judged by its own token."""
+"""MCP over HTTP on a worker's own engines. Each request is judged by its own token.
+
+A session answers only to the token that opened it, as its subscriptions have that token's rights.
+"""
 
 import asyncio
+from hashlib import sha256
 
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from statekernel import Budgets
 from statekernel.core.reduce import SPELLING_ALLOWANCE
@@ -25,9 +31,20 @@ async def run(catalog: Catalog, started: asyncio.Future[ASGIApp]) -> None:
         create_server(Tools(definitions, LocalStores(catalog)), _seat_of),
         max_request_body_size=SPELLING_ALLOWANCE * largest,
     )
+
+    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["user"] = _holder(scope)
+        await manager.handle_request(scope, receive, send)
+
     async with manager.run():
-        started.set_result(manager.handle_request)
+        started.set_result(handle)
         await asyncio.Event().wait()
+
+
+def _holder(scope: Scope) -> AuthenticatedUser:
+    """What the SDK compares with a session's opener."""
+    digest = sha256(scope["statekernel.headers"][b"authorization"]).hexdigest()
+    return AuthenticatedUser(AccessToken(token="", client_id=digest, scopes=[]))
 
 
 def _seat_of(context: Context) -> Seat:
