@@ -68,7 +68,7 @@ class Exchange(Generic[R]):
             self._retry(Failure(f"answered {answer.status}", sent=True))
         else:
             try:
-                if answer.status == 200:
+                if answer.status in (200, 304):
                     return self._decode(answer.body)
             except (msgspec.DecodeError, InvalidInput, RecursionError):
                 self.in_doubt = True

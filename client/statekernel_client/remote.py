@@ -47,6 +47,7 @@ class Remote:
         self._rule = target.rule
         self._path = f"/v1/states/{address}"
         self._budgets = definition.budgets if definition else Budgets()
+        self._last_read: Revision | None = None
 
     def write(self, write: Write) -> list[Outcome]:
         return self._connection.run(self._writing(write))
@@ -55,10 +56,21 @@ class Remote:
         return await self._connection.run_async(self._writing(write))
 
     def read(self, at: Position | None) -> Revision:
-        target = self._path if at is None else f"{self._path}?revision={at}"
-        return self._connection.get(
-            target, lambda body: _snapshot(body).to_revision(), self._time()
-        )
+        """The last revision read is kept, so an unchanged state is not sent or parsed again."""
+        target, known = self._path if at is None else f"{self._path}?revision={at}", self._last_read
+
+        def attempt() -> Attempt:
+            made = self._connection.attempt("GET", target)
+            if known is not None:
+                made.headers = {**made.headers, "if-none-match": f'"{known.cursor}"'}
+            return made
+
+        def decode(body: bytes) -> Revision:
+            return known if known is not None and not body else _snapshot(body).to_revision()
+
+        exchange = Exchange(self._connection.url, attempt, decode, self._time())
+        self._last_read = revision = self._connection.run(exchange)
+        return revision
 
     def changes(self, query: PageQuery, wait: float = 0) -> Page:
         return self._connection.run(self._paging(query, wait))

@@ -5,7 +5,7 @@ What `dump` accepts, `decode` gives back equal. Anything else is a `Misfit` with
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any, Generic, TypeVar, get_origin
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -40,7 +40,7 @@ def _encode_other(value: Any) -> Any:
 
 
 def _decode_other(hint: Any, value: Any) -> Any:
-    if (get_origin(hint) or hint) in (Table, Log):
+    if getattr(hint, "__origin__", hint) in (Table, Log):
         return BOUND.get()[value]
     if is_pydantic(hint):
         return hint.__pydantic_validator__.validate_json(raw.encode(value))

@@ -32,9 +32,13 @@ class Rows(MappingOverlay[Raw]):
         return 1 + (self._weight or 1)
 
     def __setitem__(self, key: str, value: Raw) -> None:
-        replaced = len(self[key]) if key in self else -len(raw.encode(key)) - 2
-        self._weight += len(value) - replaced
-        super().__setitem__(key, value)
+        if key in self._base and key not in self._gone:
+            self._weight += len(value) - len(self._edits.get(key) or self._base[key])
+            self._edits[key] = value
+        else:
+            replaced = self._added.get(key)
+            self._weight += len(value) - (len(replaced) if replaced else -len(raw.encode(key)) - 2)
+            self._added[key] = value
 
     def __delitem__(self, key: str) -> None:
         self._weight -= len(self[key]) + len(raw.encode(key)) + 2

@@ -87,7 +87,7 @@ class LargeField(ABC):
 
     def _dump(self, value: Any, key: str | int) -> Raw:
         try:
-            return Raw(self._codec.dump(value))
+            return Raw(self._codec.dump_with_copy(value)[0])
         except Misfit as misfit:
             raise misfit.under(self.name, key) from None
 

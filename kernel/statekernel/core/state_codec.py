@@ -6,6 +6,7 @@ index (see `views.BOUND`), so that validators see every field while large ones s
 
 import copy
 from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -23,6 +24,8 @@ from statekernel.core.views import BOUND
 
 S = TypeVar("S")
 R = TypeVar("R")
+
+_pointer = lru_cache(maxsize=1024)(partial(raw.child_pointer, ""))
 
 
 class _Outline(msgspec.Struct):
@@ -73,11 +76,11 @@ class StateCodec(Generic[S]):
             self._bound(large, self._dump, state) if large else self._codec.dump_with_copy(state)
         )
         new = self._document(*dumped, large)
-        if old is None or list(before) != list(new.fields):
+        if old is None or [*before] != [*new.fields]:
             return new, diff_documents(old, new) if old else []
         for name, value in new.outline.fields.items():
             if name not in large and value != before[name]:
-                diff(before[name], value, raw.child_pointer("", name), ops)
+                diff(before[name], value, _pointer(name), ops)
         return new, ops
 
     def accept(self, sent: bytes) -> Document:

@@ -3,7 +3,6 @@
 from functools import partial
 from hmac import compare_digest
 
-from sse_starlette.sse import SendTimeoutError
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -101,7 +100,7 @@ class Guard:
                 check = partial(self._access.bearer, headers)
                 await Revocable(check, receive, watched_send).run(self._app, scope)
             return
-        except (ClientDisconnect, SendTimeoutError):
+        except ClientDisconnect:
             return
         except StateError as refusal:
             error = refusal

@@ -7,7 +7,6 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
-from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -18,6 +17,7 @@ from statekernel.core.cursor import Position, parse_position
 from statekernel.engine.feed import Topic
 from statekernel.engine.instance import Instance
 from statekernel_client import wire
+from statekernel_service.api.event_stream import EventStream
 from statekernel_service.api.openapi import documented_stream
 from statekernel_service.api.requests import header, instance_of
 from statekernel_service.api.responses import problem_event
@@ -26,7 +26,6 @@ router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["read"])
 
 _PAGE = 200
 _MOST_SHARED = 4
-_STALLED_SECONDS = 30
 
 
 class StreamQuery(BaseModel, extra="forbid"):
@@ -50,12 +49,7 @@ async def stream(request: Request, query: Annotated[StreamQuery, Query()]) -> Re
     instance = instance_of(request)
     after = (header(request, b"last-event-id") or b"").decode("latin-1") or query.after
     at = None if after is None else parse_position(after, "the stream's cursor")
-    return EventSourceResponse(
-        _follow(instance, at),
-        sep="\n",
-        send_timeout=_STALLED_SECONDS,
-        shutdown_grace_period=_STALLED_SECONDS,  # A stopping worker ends its streams itself.
-    )
+    return EventStream(_follow(instance, at))
 
 
 async def _follow(instance: Instance, at: Position | None) -> AsyncIterator[bytes]:
@@ -63,7 +57,7 @@ async def _follow(instance: Instance, at: Position | None) -> AsyncIterator[byte
         try:
             while not instance.engine.feed.closed:
                 changed.clear()
-                frames = await _next_frames(instance, topic, at)
+                frames = topic.shared.get(at) or await _next_frames(instance, topic, at)
                 at = frames.end
                 if frames.data:
                     yield frames.data

@@ -53,9 +53,7 @@ ADD_KEY = 'INSERT INTO sk_keys (stream, "key", revision, used_at, body) VALUES (
 TRIM_COMMITS = "DELETE FROM sk_commits WHERE sk_commits.stream = ? AND sk_commits.revision < ?"
 
 # (of, oldest)
-TRIM_SNAPSHOTS = (
-    "DELETE FROM sk_snapshots WHERE sk_snapshots.stream = ? AND sk_snapshots.revision < ?"
-)
+TRIM_SNAPSHOTS = "DELETE FROM sk_snapshots WHERE sk_snapshots.stream = ? AND sk_snapshots.revision < ?"
 
 # (of, wanted)
 FORGET_KEY = 'DELETE FROM sk_keys WHERE sk_keys.stream = ? AND sk_keys."key" = ?'

@@ -185,9 +185,10 @@ class SqliteTurn(SqliteReader, Turn):
             self._execute(sql.TRIM_SNAPSHOTS, (stream, append.head.oldest))
         for forgotten in append.forget:
             self._execute(sql.FORGET_KEY, (stream, forgotten))
-        for commit in append.commits:
-            row = stream, commit.revision, commit.digest, compress(commit.body)
-            self._execute(sql.ADD_COMMIT, row)
+        rows = [
+            (stream, each.revision, each.digest, compress(each.body)) for each in append.commits
+        ]
+        self._connection.cursor.executemany(sql.ADD_COMMIT, rows)
         for key in append.keys:
             self._execute(sql.ADD_KEY, (stream, key.key, key.revision, key.used_at, key.body))
         for snapshot in append.snapshots:
