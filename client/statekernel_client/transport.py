@@ -45,7 +45,13 @@ class Transport:
         except httpx.InvalidURL:
             self._base = httpx.URL()
         base = self._base
-        if not base.host or base.userinfo or base.query or (base.port or 0) > 65535:
+        if (
+            not base.host
+            or "%" in base.host
+            or base.userinfo
+            or base.query
+            or (base.port or 0) > 65535
+        ):
             raise InvalidInput(
                 "a worker's URL looks like http://127.0.0.1:7457 or unix:///path/to/socket; its "
                 "token goes in token= or STATEKERNEL_TOKEN"
