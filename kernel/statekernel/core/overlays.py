@@ -5,7 +5,14 @@ built on these, which is why neither a commit nor a private copy costs a pass ov
 """
 
 import operator
-from collections.abc import Iterable, Iterator, MutableMapping, MutableSequence, Sequence
+from collections.abc import (
+    Iterable,
+    Iterator,
+    MutableMapping,
+    MutableSequence,
+    Reversible,
+    Sequence,
+)
 from itertools import chain, filterfalse
 from typing import Any, SupportsIndex, TypeVar, overload
 
@@ -51,11 +58,16 @@ class MappingOverlay(MutableMapping[str, V]):
     def __len__(self) -> int:
         return len(self._base) - len(self._gone) + len(self._added)
 
+    def _base_keys(self) -> Reversible[str]:
+        """In order, and including at least all those that are not gone."""
+        keys: Reversible[str] = self._base
+        return keys
+
     def __iter__(self) -> Iterator[str]:
-        return chain(filterfalse(self._gone.__contains__, self._base), self._added)
+        return chain(filterfalse(self._gone.__contains__, self._base_keys()), self._added)
 
     def __reversed__(self) -> Iterator[str]:
-        kept = filterfalse(self._gone.__contains__, reversed(self._base))
+        kept = filterfalse(self._gone.__contains__, reversed(self._base_keys()))
         return chain(reversed(self._added), kept)
 
 
@@ -97,9 +109,10 @@ class SequenceOverlay(MutableSequence[V]):
     def _window(self, first: int) -> list[Any]:
         """The held items from place `first` of the base to the end of the window."""
         items = list(self._base[first : self._stop])
-        for place, item in self._edits.items():
-            if first <= place < self._stop:
-                items[place - first] = item
+        edits, places = self._edits, range(first, self._stop)
+        for place in places if len(places) < len(edits) else edits:
+            if place in edits and place in places:
+                items[place - first] = edits[place]
         return items
 
     def _spill(self, index: int) -> int:

@@ -1,6 +1,16 @@
 """`Table` and `Log`: a dict and a list whose stored entries are decoded only when touched."""
 
-from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections import deque
+from collections.abc import (
+    Callable,
+    ItemsView,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    Reversible,
+    ValuesView,
+)
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar, get_args
 
@@ -11,6 +21,7 @@ from statekernel.core.overlays import MappingOverlay, SequenceOverlay
 from statekernel.core.records import pydantic_adapter
 
 V = TypeVar("V")
+_MANY_GONE = 256
 DecodeEntry = Callable[[Raw, str | int], Any]
 
 # While a state is encoded or decoded, its tables and logs stand in the JSON as indexes into this.
@@ -41,8 +52,9 @@ class _Items(ItemsView[str, V]):
 class Table(MappingOverlay[V]):
     """An ordered mapping with string keys, for a large top-level field of a state."""
 
-    __slots__ = ("_decode",)
+    __slots__ = ("_decode", "_order")
     _decode: DecodeEntry
+    _order: deque[str] | None
 
     def __init__(
         self, items: Mapping[str, V] | Iterable[tuple[str, V]] = (), /, **named: V
@@ -54,8 +66,22 @@ class Table(MappingOverlay[V]):
     def _over(cls, rows: Rows, decode: DecodeEntry) -> Self:
         table = cls.__new__(cls)
         MappingOverlay.__init__(table, rows)
-        table._decode = decode
+        table._decode, table._order = decode, None
         return table
+
+    def _base_keys(self) -> Reversible[str]:
+        """Popping many entries from an end would otherwise walk past all those popped before."""
+        gone = self._gone
+        if len(gone) < _MANY_GONE:
+            return super()._base_keys()
+        if self._order is None:
+            self._order = deque(self._base)
+        order = self._order
+        while order and order[0] in gone:
+            order.popleft()
+        while order and order[-1] in gone:
+            order.pop()
+        return order
 
     def _fetch(self, key: str) -> V:
         stored = self._base[key]
