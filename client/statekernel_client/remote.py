@@ -15,7 +15,7 @@ from statekernel.core.changes import Page, PageQuery
 from statekernel.core.cursor import Position
 from statekernel.core.definition import Definition
 from statekernel.core.journal import Revision
-from statekernel.core.keys import key_bytes
+from statekernel.core.keys import check_key
 from statekernel.core.names import OWNER, Address
 from statekernel.core.writes import Outcome, Write
 from statekernel.locations import find_root
@@ -98,7 +98,7 @@ class Remote:
         route, body = _request(write)
         if write.key is None:
             body.key = os.urandom(16).hex()
-        key_bytes(body.key)
+        check_key(body.key, self._budgets)
         body.expected_revision = None if write.expected is None else str(write.expected)
 
         def attempt() -> Attempt:

@@ -99,9 +99,8 @@ class Handle(Generic[S, E]):
         with_state: bool,
         timeout: float | None,
     ) -> Write:
-        if not isinstance(events, (list, tuple)):
-            # One past the budget is enough for a refusal, even from an endless iterator.
-            events = islice(events, self.definition.budgets.batch_events + 1)
+        # One past the budget is enough for a refusal, even from an endless iterator.
+        events = islice(events, self.definition.budgets.replayable("batch_events") + 1)
         write = Write("events", self.deadline(timeout), [], None, key, None, with_state)
         copies = write.copies = []
         for event in events:

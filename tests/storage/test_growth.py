@@ -2,6 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
+
+import statekernel as sk
 from statekernel.drivers.sqlite.transactions import SqliteReader
 from storage.notes import Add, opened, run, sql
 
@@ -45,3 +48,22 @@ def test_defining_imports_no_driver_and_dispatching_nothing_heavy():
     assert not defined & {"apsw", "statekernel.drivers.sqlite", "statekernel.drivers.memory"}
     assert "apsw" in dispatched
     assert not dispatched & {"sqlalchemy", "httpx", "typer", "asyncio", "pydantic"}
+
+
+class Filled(msgspec.Struct):
+    rows: sk.Table[str] = msgspec.field(default_factory=sk.Table[str])
+
+
+class Fill(msgspec.Struct):
+    count: int
+
+
+def fill(state, event, ctx):
+    state.rows.update({str(n): "x" * 50 for n in range(event.count)})
+
+
+def test_a_commit_of_many_operations_is_followed_by_a_snapshot(memory_store):
+    many = sk.define_state("t.m", schema=Filled, initial=Filled(), events={"f": Fill}, reduce=fill)
+    store = memory_store(many)
+    store.dispatch(Fill(5000))
+    assert store.verify().snapshots == 2

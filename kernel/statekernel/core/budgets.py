@@ -31,6 +31,12 @@ class Budgets(msgspec.Struct, frozen=True, kw_only=True):
         if self.depth > MAX_DEPTH:
             raise InvalidDefinition(f"Budgets(depth=) can be at most {MAX_DEPTH}")
 
+    def replayable(self, budget: str) -> int:
+        """Input past this is refused unread. Lowering a budget must not stop a retry's replay."""
+        ours: int = getattr(self, budget)
+        default: int = getattr(_DEFAULT, budget)
+        return ours if ours > default else default
+
     def exceeded(self, budget: str, what: str) -> BudgetExceeded:
         limit = getattr(self, budget)
         message = f"{what} is past the {budget} budget of {limit}; Budgets({budget}=) raises it"
@@ -44,3 +50,6 @@ class Budgets(msgspec.Struct, frozen=True, kw_only=True):
             raise self.exceeded("event_bytes", f"{what}, at {len(data)} bytes,")
         if raw.deeper_than(data, self.depth):
             raise self.too_deep(what)
+
+
+_DEFAULT = Budgets()

@@ -169,7 +169,7 @@ class _Draft(msgspec.Struct, gc=False):
         if write.key is not None and len(write.key) > budgets.key_length:
             raise budgets.exceeded("key_length", f"a key of {len(write.key)} characters")
         if len(write.events) > budgets.batch_events:
-            raise budgets.exceeded("batch_events", f"a batch of {len(write.events)} events")
+            raise budgets.exceeded("batch_events", "the batch")
         events, copies, write.copies = [], write.copies, ()
         for (name, sent), copy in zip_longest(write.events, copies):
             if len(sent) > SPELLING_ALLOWANCE * budgets.event_bytes:

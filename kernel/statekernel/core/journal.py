@@ -30,7 +30,7 @@ Kind = Literal["event", "reset", "migrate"]
 # A snapshot is due once the commits since the last one weigh as much as the state. A commit weighs
 # what applying it costs, in bytes of snapshot loaded. So reading any revision costs a bounded
 # multiple of its size, and snapshots take about as much disk as commits do.
-_COMMIT_WEIGHT = 400
+_COMMIT_WEIGHT, _OP_WEIGHT = 200, 100
 _LIGHTEST_BACKLOG = 16 << 10
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -88,7 +88,7 @@ def to_microseconds(moment: datetime) -> int:
 
 
 def weight(body: bytes) -> int:
-    return len(body) // 4 + _COMMIT_WEIGHT
+    return _COMMIT_WEIGHT + _OP_WEIGHT * body.count(b'{"op":') + len(body) // 4
 
 
 def snapshot_due(backlog: int, size: int) -> bool:

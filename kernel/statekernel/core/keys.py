@@ -11,6 +11,7 @@ from zlib import crc32
 
 import msgspec
 
+from statekernel.core.budgets import Budgets
 from statekernel.core.journal import damaged
 from statekernel.core.names import Address
 from statekernel.core.stored import KeyRecord
@@ -35,10 +36,12 @@ _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder(Remembered).decode
 
 
-def key_bytes(key: object) -> bytes:
+def check_key(key: object, budgets: Budgets) -> None:
     try:
-        if isinstance(key, str) and key:
-            return key.encode()
+        if isinstance(key, str) and len(key) > budgets.replayable("key_length"):
+            raise budgets.exceeded("key_length", f"a key of {len(key)} characters")
+        if isinstance(key, str) and key.encode():
+            return
     except UnicodeEncodeError:
         pass
     raise InvalidInput("a key is text of at least one character, with no lone surrogate")

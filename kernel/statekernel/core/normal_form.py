@@ -14,6 +14,8 @@ from msgspec import Raw
 from statekernel.core import raw
 from statekernel.core.records import alternatives, children, fields_of, is_root_model, reachable
 
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
 
 def _omits_defaults(cls: type) -> bool:
     return issubclass(cls, msgspec.Struct) and cls.__struct_config__.omit_defaults
@@ -44,7 +46,8 @@ def stored_form(
     while is_root_model(type(value)):
         value = value.root
     fill = _omits_defaults(type(value))
-    for key, child, field in children(value, parts):
+    only_scalars = isinstance(value, Set) and _SCALARS.issuperset(map(type, value))
+    for key, child, field in () if only_scalars else children(value, parts):
         missing = key not in parts if isinstance(parts, dict) else key >= len(parts)
         if missing and (not fill or child is msgspec.UNSET):
             continue

@@ -16,6 +16,7 @@ from statekernel.drivers.base import Driver
 from statekernel.errors import StateError
 
 _LINGER_SECONDS = 0.25
+_LONGEST_REST = 0.025
 
 
 class Topic:
@@ -86,11 +87,17 @@ class Feed:
                     return
             try:
                 if mark != (mark := self._driver.wait(mark, _LINGER_SECONDS)):
-                    with self._driver.reader() as reader:
-                        heads = [(address, reader.head(address)) for address in tuple(self._topics)]
-                    for address, head in heads:
-                        self.announce(address, head)
+                    self._compare_heads()
             except StateError:
                 mark = None
                 self._wake_all()  # Each will meet the error in its own read.
                 time.sleep(_LINGER_SECONDS)
+
+    def _compare_heads(self) -> None:
+        started = time.thread_time()
+        with self._driver.reader() as reader:
+            heads = [(address, reader.head(address)) for address in tuple(self._topics)]
+        for address, head in heads:
+            self.announce(address, head)
+        # With very many instances watched, looking without a rest would starve the writers.
+        time.sleep(min(4 * (time.thread_time() - started), _LONGEST_REST))

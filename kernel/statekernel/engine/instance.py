@@ -11,7 +11,7 @@ from statekernel.core.changes import Page, PageQuery
 from statekernel.core.cursor import Position
 from statekernel.core.definition import Definition, Lifetime
 from statekernel.core.journal import Revision
-from statekernel.core.keys import key_bytes
+from statekernel.core.keys import check_key
 from statekernel.core.names import Address
 from statekernel.core.stored import HeadRecord
 from statekernel.core.writes import Outcome, Write
@@ -159,9 +159,11 @@ class Instance:
         return self.definition
 
     def _job(self, write: Write) -> Job:
+        definition = self.defined()
         if write.key is not None:
-            key_bytes(write.key)  # Refused here, a malformed key cannot fail its whole group.
-        return Job(self.defined(), self.address, write)
+            # Refused here, a malformed key cannot fail its whole group.
+            check_key(write.key, definition.budgets)
+        return Job(definition, self.address, write)
 
     def head(self, reader: Reader) -> Head:
         if head := self.engine.heads.current(reader, self.address):

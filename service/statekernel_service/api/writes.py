@@ -31,8 +31,6 @@ router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["write"])
 _DISPATCH = msgspec.json.Decoder(wire.DispatchRequest)
 _BATCH = msgspec.json.Decoder(wire.BatchRequest)
 _RESET = msgspec.json.Decoder(wire.ResetRequest)
-# A lowered budget does not lower a body's limit, so that a retry of an earlier write still replays.
-_DEFAULT = Budgets()
 
 
 @router.post("/dispatch", **documented(wire.Receipt, body=wire.DispatchRequest))
@@ -40,7 +38,7 @@ async def dispatch(request: Request) -> Response:
     """Run the reducer on one event and commit what it leaves."""
     instance = instance_of(request)
     budgets = instance.defined().budgets
-    limit = SPELLING_ALLOWANCE * max(budgets.event_bytes, _DEFAULT.event_bytes)
+    limit = SPELLING_ALLOWANCE * budgets.replayable("event_bytes")
     body = await read_body(request, _DISPATCH, budgets, "event_bytes", limit)
     write = _write(request, instance, body)
     write.events, write.with_state = [(body.event, bytes(body.payload))], body.with_state
@@ -72,7 +70,7 @@ async def reset(request: Request) -> Response:
 
 
 def _large_body(budgets: Budgets) -> int:
-    return 4 * max(budgets.state_bytes, budgets.event_bytes, _DEFAULT.state_bytes)
+    return 4 * max(budgets.replayable("state_bytes"), budgets.event_bytes)
 
 
 def _write(request: Request, instance: Instance, body: wire.Request) -> Write:
