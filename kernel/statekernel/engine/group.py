@@ -54,11 +54,15 @@ def stage(turn: Turn, heads: Heads, jobs: list[Job]) -> list[tuple[Address, Head
         if staged := _decide(turn, heads, group):
             appends.append(staged[0])
             moved.append((address, staged[1]))
+    wanted = []
     for job in jobs:
-        # Cancelled while it or a later job was decided: decide the rest again without it.
         if job.write.deadline.cancelled:
             job.result = job.write.deadline.exceeded("or was cancelled")
-            return stage(turn, heads, [each for each in jobs if each is not job])
+        else:
+            wanted.append(job)
+    if len(wanted) < len(jobs):
+        # One may have been cancelled after it was decided, so decide the rest again without it.
+        return stage(turn, heads, wanted)
     if appends:
         turn.append(appends)
     return moved
