@@ -15,7 +15,7 @@ from statekernel.drivers.base import Driver
 from statekernel.engine.engine import Engine
 from statekernel.engine.instance import Instance
 from statekernel.errors import InvalidInput, LifetimeMismatch, Unavailable
-from statekernel.locations import find_root, setting
+from statekernel.locations import Root, find_root, setting
 from statekernel.scope import current_scope
 
 _WORKER_SCHEMES = ("http", "https", "unix")
@@ -51,7 +51,10 @@ def configured_target(url: str | None) -> Target | None:
 
 
 def default_target(state: str) -> Target:
-    root = find_root(state)
+    return root_target(find_root(state))
+
+
+def root_target(root: Root) -> Target:
     path = root.database.replace("%", "%25").replace("?", "%3F")
     return Target(f"sqlite://{path}", root.rule)
 

@@ -38,7 +38,9 @@ def setting(name: str) -> str | None:
 
 
 def ignored_settings() -> list[str]:
-    return sorted(name for name in _warned if "${" in os.environ.get(name, ""))
+    """A message for each variable that `setting` has passed over."""
+    names = sorted(name for name in _warned if "${" in os.environ.get(name, ""))
+    return [f"{name} is ignored: it holds an unexpanded ${{...}}" for name in names]
 
 
 def home() -> str:

@@ -17,7 +17,7 @@ from statekernel.errors import InvalidInput
 from statekernel.handle import At, Event, Handle
 from statekernel.results import Receipt, Snapshot
 from statekernel.scope import current_scope
-from statekernel.workspace import workspace_id
+from statekernel.workspace import default_instance
 
 S = TypeVar("S")
 E = TypeVar("E")
@@ -179,7 +179,7 @@ def open_handle(
     if not isinstance(given, Definition):
         raise InvalidInput(f"open takes what define_state returns, not {type(given).__name__}")
     if instance is None:
-        instance = workspace_id() if definition.lifetime == "workspace-durable" else "default"
+        instance = default_instance(definition.lifetime)
     address = address_of(definition.name, instance)
     if definition.lifetime == "request":
         in_scope = partial(connect.open_in_scope, definition)

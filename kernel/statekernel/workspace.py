@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 
 from statekernel.errors import InvalidInput
 from statekernel.locations import path_digest
@@ -24,6 +25,11 @@ def workspace_id(path: str | os.PathLike[str] | None = None, *, per_worktree: bo
     name = os.path.basename(parent) if name == ".git" else name.removesuffix(".git")
     name = re.sub("[^A-Za-z0-9._-]+", "-", name).strip("._-")[:64] or "workspace"
     return f"{name}-{path_digest(folder)}"
+
+
+def default_instance(lifetime: str, workspace: Callable[[], str] = workspace_id) -> str:
+    """The instance of a caller that names none. `workspace` is called only if it decides."""
+    return workspace() if lifetime == "workspace-durable" else "default"
 
 
 def find_worktree(folder: str) -> str | None:

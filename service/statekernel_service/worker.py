@@ -18,6 +18,7 @@ import uvicorn
 from statekernel import Definition
 from statekernel.backend import runtime_id
 from statekernel.engine.instance import effective_lifetime
+from statekernel.hooks import HookHandler
 from statekernel.locations import ignored_settings, setting
 from statekernel_client import discovery
 from statekernel_service import claim, listeners, systemd
@@ -36,7 +37,7 @@ def serve(
     definitions: list[Definition[Any, Any]],
     options: Options,
     inherited: Sequence[int] = (),
-    handlers: Sequence[Any] = (),
+    handlers: Sequence[HookHandler] = (),
     stop: threading.Event | None = None,
 ) -> None:
     """Serve until SIGTERM, SIGINT or the idle limit, on the inherited sockets if there are any.
@@ -62,8 +63,8 @@ def serve(
             claim.announce(root, discovery.Announcement(url, os.getpid(), runtime_id(), uds))
             if options.log_format == "text":
                 print(_banner(url, root, catalog), flush=True)
-            for name in ignored_settings():
-                report(logging.WARNING, "setting_ignored", f"{name} holds an unexpanded ${{...}}")
+            for message in ignored_settings():
+                report(logging.WARNING, "setting_ignored", message)
             states = [definition.name for definition, _ in catalog.served]
             report(logging.INFO, "ready", "serving", url=url, root=root, states=states)
             systemd.notify("READY=1")

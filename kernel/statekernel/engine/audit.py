@@ -9,6 +9,7 @@ from statekernel.core.names import Address
 from statekernel.core.reports import Progress, Verified
 from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord
 from statekernel.drivers.base import Reader
+from statekernel.engine.history import check_nothing_beyond
 
 CHUNK_BYTES = 1 << 20
 CHUNK_KEYS = 1000
@@ -59,8 +60,7 @@ def verify(
     reader: Reader, address: Address, head: HeadRecord, progress: Progress | None = None
 ) -> Verified:
     """From the head back, check that each snapshot and its commits lead to the snapshot after."""
-    if reader.commits(address, head.revision + 1, MAX_REVISION, max_bytes=0):
-        raise damaged(address, f"it has commits beyond its head, {head.revision}")
+    check_nothing_beyond(reader, address, head.revision)
     start = snapshot_at(reader, address, head.oldest, MAX_REVISION)
     if replay(reader, address, start, head.revision).digest != head.digest:
         raise damaged(address, "its head does not match its last commit")

@@ -107,9 +107,7 @@ class Engine:
 
     def faults(self) -> list[str]:
         """What is wrong with the storage or with the settings that chose it."""
-        faults = [
-            f"{name} is ignored: it holds an unexpanded ${{...}}" for name in ignored_settings()
-        ]
+        faults = ignored_settings()
         try:
             self.instances(Address("", ""), 1)
         except StateError as error:

@@ -57,10 +57,14 @@ def load(reader: Reader, address: Address, number: int) -> Revision:
     return catch_up(reader, address, journal.read_snapshot(address, snapshot), number)
 
 
-def load_head(reader: Reader, address: Address, number: int) -> Revision:
+def check_nothing_beyond(reader: Reader, address: Address, head: int) -> None:
     """An old head record put back passes its checksum, so look for commits beyond it."""
-    if reader.commits(address, number + 1, MAX_REVISION, max_bytes=0):
-        raise damaged(address, "it has commits beyond its head")
+    if reader.commits(address, head + 1, MAX_REVISION, max_bytes=0):
+        raise damaged(address, f"it has commits beyond its head, {head}")
+
+
+def load_head(reader: Reader, address: Address, number: int) -> Revision:
+    check_nothing_beyond(reader, address, number)
     return load(reader, address, number)
 
 

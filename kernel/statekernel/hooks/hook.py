@@ -15,7 +15,7 @@ from statekernel.hooks.inputs import Call
 from statekernel.hooks.paths import named_paths, on_disk
 from statekernel.hooks.stores import Opener, TimedStore, TimeLeft
 from statekernel.store import Store
-from statekernel.workspace import find_worktree, workspace_id
+from statekernel.workspace import default_instance, find_worktree, workspace_id
 
 S = TypeVar("S")
 E = TypeVar("E")
@@ -66,8 +66,7 @@ class Hook:
     def open(self, definition: Definition[S, E], *, instance: str | None = None) -> Store[S, E]:
         """As `sk.open`, but for this hook's workspace and time. It is closed after the handler."""
         if instance is None:
-            by_workspace = definition.lifetime == "workspace-durable"
-            instance = workspace_id(self.cwd) if by_workspace else "default"
+            instance = default_instance(definition.lifetime, lambda: workspace_id(self.cwd))
         store: Store[S, E] = TimedStore(self._opener(definition, instance), self._time_left)
         return self._stores.enter_context(store)
 

@@ -46,9 +46,7 @@ def doctor(app: App = None, url: Url = None, as_json: Json = False) -> None:
     """Show where state lives and check all of it. Changes nothing; exits 1 on a fault."""
     with output.progress("Verifying") as progress:
         stores = [checkup.examine(place, progress) for place in every_place(app, url)]
-    settings = [
-        f"{name} is ignored: it holds an unexpanded ${{...}}" for name in ignored_settings()
-    ]
+    settings = ignored_settings()
     healthy = not settings and not any(store.faults for store in stores)
     if as_json:
         output.print_json({"healthy": healthy, "faults": settings, "stores": stores})

@@ -49,4 +49,8 @@ def fail(error: StateError, as_json: bool) -> int:
         output.print_json(describe(error), to=sys.stderr)
     else:
         output.note(f"statekernel: {error.code}: {error.message}")
+    return exit_code(error)
+
+
+def exit_code(error: StateError) -> int:
     return next((status for status, codes in EXIT_CODES.items() if error.code in codes), FAULT)

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from statekernel import InvalidInput, StateError
 from statekernel_service import logs, systemd
-from statekernel_service.cli.failures import EXIT_CODES, FAULT
+from statekernel_service.cli.failures import exit_code
 from statekernel_service.loading import load_definitions, load_handlers
 from statekernel_service.options import LogFormat, LogLevel, Options
 
@@ -80,5 +80,4 @@ def serve(
         if log_format == "text":
             raise
         logs.report(logging.ERROR, "start_failed", error.message, code=error.code)
-        statuses = (status for status, codes in EXIT_CODES.items() if error.code in codes)
-        raise Exit(next(statuses, FAULT)) from None
+        raise Exit(exit_code(error)) from None

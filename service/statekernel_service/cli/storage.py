@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import closing
 from typing import BinaryIO, Protocol
-from urllib.parse import quote
 
 from statekernel import Corrupt, LifetimeMismatch, connect, locations
 from statekernel.connect import Target
@@ -62,8 +61,7 @@ def root_of_worker(url: str, name: str | None) -> str:
 
 
 def target_in(root: str) -> Target:
-    path = os.path.join(root, locations.DATABASE)
-    return Target(f"sqlite://{quote(os.fsencode(path))}", "app")
+    return connect.root_target(locations.Root(root, "app"))
 
 
 def lines_of(file: BinaryIO) -> Iterator[bytes]:

@@ -17,6 +17,7 @@ from statekernel import (
 from statekernel.backend import Backend
 from statekernel.core.names import Address, address_of, check_name
 from statekernel.locations import find_root
+from statekernel.workspace import default_instance
 from statekernel_service.cli.storage import open_storage
 
 _MOST_NAMED = 20
@@ -65,7 +66,7 @@ class Subject(ExitStack):
         else:
             with closing(self._open(Address(self.state, workspace_id()))) as backend:
                 lifetime = backend.info().lifetime
-        return Address(self.state, workspace_id() if lifetime == "workspace-durable" else "default")
+        return Address(self.state, default_instance(lifetime))
 
     def likely(self) -> Address:
         """The instance meant, stored or not. Without the definition, what is stored decides."""

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from statekernel import Definition, StateError, Unavailable
 from statekernel.clock import Deadline
 from statekernel.connect import Target
+from statekernel.hooks import HookHandler
 from statekernel_client import discovery
 from statekernel_service import worker
 from statekernel_service.catalog import shared_root
@@ -28,7 +29,7 @@ _RETRY_SECONDS, _FIND_SECONDS, _START_SECONDS = 2, 10, 60
 
 class Hosting:
     def __init__(
-        self, definitions: list[Definition[Any, Any]], handlers: Sequence[Any], port: int
+        self, definitions: list[Definition[Any, Any]], handlers: Sequence[HookHandler], port: int
     ) -> None:
         """With a `port` of 0, a takeover keeps the port that the last worker had."""
         self._definitions, self._handlers = definitions, handlers

@@ -7,6 +7,7 @@ import msgspec
 from statekernel import Definition, Forbidden, workspace_id
 from statekernel.core.names import Address, address_of
 from statekernel.locations import setting
+from statekernel.workspace import default_instance
 from statekernel_service.callers import Caller
 
 DEFAULT_ROLE = "agent"
@@ -34,6 +35,6 @@ class Seat(msgspec.Struct, frozen=True):
 
 
 def _default_instance(definition: Definition[Any, Any]) -> str:
-    if definition.lifetime != "workspace-durable":
-        return "default"
-    return workspace_id(setting("CLAUDE_PROJECT_DIR"))
+    return default_instance(
+        definition.lifetime, lambda: workspace_id(setting("CLAUDE_PROJECT_DIR"))
+    )
