@@ -155,6 +155,7 @@ def open_async(
     instance: str | None = None,
     url: str | None = None,
     token: str | None = None,
+    outbox: bool = False,
 ) -> AsyncStore[S, E]:
     """As `open`, for asyncio. Use the result with `async with`, await it, or use it as it is."""
-    return AsyncStore(open_handle(definition, instance, url, token))
+    return AsyncStore(open_handle(definition, instance, url, token, outbox))

@@ -106,7 +106,12 @@ def check_durability(definition: Definition[Any, Any], driver: Driver) -> None:
 
 
 def open_backend(
-    target: Target, definition: Definition[Any, Any] | None, token: str | None, address: Address
+    target: Target,
+    definition: Definition[Any, Any] | None,
+    token: str | None,
+    address: Address,
+    *,
+    outbox: bool = False,
 ) -> Backend:
     if target.is_worker:
         remote: Backend = _load(_REMOTE)(target, address, definition, token)

@@ -52,6 +52,12 @@ class UnknownState(StateError):
     code, status = "unknown-state", 404
 
 
+class NotFound(StateError):
+    """The instance has no such payload, consumer or pending work, or the folder no such file."""
+
+    code, status = "not-found", 404
+
+
 class RevisionUnknown(StateError):
     """The revision lies beyond the head."""
 
@@ -72,6 +78,12 @@ class IdempotencyConflict(StateError):
 
     code, status = "idempotency-conflict", 409
     key: str
+
+
+class LeaseLost(StateError):
+    """The effect was claimed again, settled or discarded since this lease was given."""
+
+    code, status = "lease-lost", 409
 
 
 class CursorInvalid(StateError):
@@ -176,6 +188,13 @@ class OutcomeUnknown(StateError):
 
     code, status = "outcome-unknown", 504
     key: str | None = None
+
+
+class Staged(StateError):
+    """The worker did not answer. The write is in the outbox, and will be sent with `key`."""
+
+    code, status = "staged", 503
+    key: str
 
 
 class InvalidDefinition(StateError):

@@ -164,16 +164,22 @@ def open(
     instance: str | None = None,
     url: str | None = None,
     token: str | None = None,
+    outbox: bool = False,
 ) -> Store[S, E]:
     """Open one instance: at `url`, else at `STATEKERNEL_URL`, else in SQLite in the state root.
 
     A `workspace-durable` state's instance defaults to `workspace_id()`, any other's to `default`.
+    With `outbox`, a write that a worker does not answer is kept on disk and raises `Staged`.
     """
-    return Store(open_handle(definition, instance, url, token))
+    return Store(open_handle(definition, instance, url, token, outbox))
 
 
 def open_handle(
-    definition: Definition[S, E], instance: str | None, url: str | None, token: str | None
+    definition: Definition[S, E],
+    instance: str | None,
+    url: str | None,
+    token: str | None,
+    outbox: bool = False,
 ) -> Handle[S, E]:
     given: Any = definition
     if not isinstance(given, Definition):
@@ -185,5 +191,5 @@ def open_handle(
         in_scope = partial(connect.open_in_scope, definition)
         return Handle(definition, address, in_scope, current_scope())
     target = connect.storage_target(definition, connect.configured_target(url))
-    at_target = partial(connect.open_backend, target, definition, token)
+    at_target = partial(connect.open_backend, target, definition, token, outbox=outbox)
     return Handle(definition, address, at_target, target.url)
