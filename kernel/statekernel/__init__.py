@@ -1,12 +1,16 @@
 """A durable state kernel: write typed events and a reducer, and use them from many processes."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from statekernel.async_store import AsyncStore, open_async
 from statekernel.backend import Info
 from statekernel.core.budgets import Budgets
 from statekernel.core.changes import Change, Page
 from statekernel.core.context import Context
 from statekernel.core.definition import Definition, define_state
-from statekernel.core.reports import Migrated, Pruned, Verified
+from statekernel.core.events import EffectOutcome, Event
+from statekernel.core.reports import ConsumerStatus, Migrated, Pruned, Verified
 from statekernel.core.retention import Retention
 from statekernel.core.views import Log, Table
 from statekernel.errors import (
@@ -39,11 +43,30 @@ from statekernel.errors import (
     UnknownState,
     VersionMismatch,
 )
-from statekernel.handle import Event
 from statekernel.results import Receipt, Snapshot, to_json
 from statekernel.scope import request_scope
 from statekernel.store import Store, open
 from statekernel.workspace import workspace_id
+
+if TYPE_CHECKING:
+    from statekernel.consumer import Consumer
+    from statekernel.core.actions import Claim
+    from statekernel.core.pending import Pending
+    from statekernel.prepared import Prepared
+else:
+    # Imported on first use, which most hooks never reach.
+    _LAZY = {
+        "Claim": "core.actions",
+        "Consumer": "consumer",
+        "Pending": "core.pending",
+        "Prepared": "prepared",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+
 
 __version__ = "0.1.0"
 
@@ -52,11 +75,15 @@ __all__ = [
     "BudgetExceeded",
     "Budgets",
     "Change",
+    "Claim",
+    "Consumer",
+    "ConsumerStatus",
     "Context",
     "Corrupt",
     "CursorInvalid",
     "DeadlineExceeded",
     "Definition",
+    "EffectOutcome",
     "Event",
     "Forbidden",
     "IdempotencyConflict",
@@ -74,6 +101,8 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "Page",
+    "Pending",
+    "Prepared",
     "Pruned",
     "Receipt",
     "ReducerFailure",

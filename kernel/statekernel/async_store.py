@@ -4,30 +4,29 @@ Reducers and syncs run off the loop, and writes awaited together share one sync.
 cancelled before its commit begins commits nothing.
 """
 
-from collections.abc import AsyncIterator, Callable, Generator, Iterable
+from collections.abc import AsyncIterator, Generator, Iterable
 from math import inf
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from statekernel.backend import Info
 from statekernel.clock import Deadline
 from statekernel.core.changes import Change, Page, PageQuery
 from statekernel.core.definition import Definition
-from statekernel.core.reports import Migrated, Pruned, Verified
+from statekernel.core.events import Event
+from statekernel.core.reports import ConsumerStatus, Migrated, Pruned, Verified
 from statekernel.core.retention import Retention
 from statekernel.core.writes import Write
-from statekernel.handle import At, Event, Handle
+from statekernel.handle import At, Handle, off_loop
 from statekernel.results import Receipt, Snapshot
 from statekernel.store import Store, open_handle
 
+if TYPE_CHECKING:  # These are imported on first use, which most hooks never reach.
+    from statekernel.consumer import AsyncConsumer
+    from statekernel.prepared import AsyncPrepared
+    from statekernel.work import AsyncWork
+
 S = TypeVar("S")
 E = TypeVar("E")
-R = TypeVar("R")
-
-
-async def _off_loop(call: Callable[..., R], *arguments: Any, **options: Any) -> R:
-    import asyncio  # Not at the top, where every hook would pay for it.
-
-    return await asyncio.to_thread(call, *arguments, **options)
 
 
 class AsyncStore(Generic[S, E]):
@@ -83,7 +82,7 @@ class AsyncStore(Generic[S, E]):
         return self._handle.receipts(await self._handle.backend.write_async(write))
 
     async def read(self, *, revision: At | None = None) -> Snapshot[S]:
-        return await _off_loop(self._handle.read, revision)
+        return await off_loop(self._handle.read, revision)
 
     async def changes(
         self,
@@ -115,23 +114,42 @@ class AsyncStore(Generic[S, E]):
             elif not quiet.remaining():
                 return
 
+    async def prepare(self, event: E | Event) -> "AsyncPrepared[S]":
+        from statekernel.prepared import AsyncPrepared
+
+        return await off_loop(AsyncPrepared, self._handle, event)
+
+    @property
+    def work(self) -> "AsyncWork[S]":
+        from statekernel.work import AsyncWork
+
+        return AsyncWork(self._store.work)
+
+    async def consumer(self, name: str, *, after: At | None = None) -> "AsyncConsumer":
+        from statekernel.consumer import AsyncConsumer
+
+        return AsyncConsumer(self, await off_loop(self._store.consumer, name, after=after))
+
+    async def consumers(self) -> list[ConsumerStatus]:
+        return await off_loop(self._store.consumers)
+
     async def info(self) -> Info:
-        return await _off_loop(self._store.info)
+        return await off_loop(self._store.info)
 
     async def migrate(self, *, dry_run: bool = False) -> Migrated:
-        return await _off_loop(self._store.migrate, dry_run=dry_run)
+        return await off_loop(self._store.migrate, dry_run=dry_run)
 
     async def prune(self, retention: Retention | None = None, *, dry_run: bool = False) -> Pruned:
-        return await _off_loop(self._store.prune, retention, dry_run=dry_run)
+        return await off_loop(self._store.prune, retention, dry_run=dry_run)
 
     async def verify(self) -> Verified:
-        return await _off_loop(self._store.verify)
+        return await off_loop(self._store.verify)
 
     async def fork(self, to: str, *, revision: At | None = None) -> "AsyncStore[S, E]":
-        return AsyncStore(await _off_loop(self._handle.fork, to, revision))
+        return AsyncStore(await off_loop(self._handle.fork, to, revision))
 
     async def delete(self) -> bool:
-        return await _off_loop(self._store.delete)
+        return await off_loop(self._store.delete)
 
     async def close(self) -> None:
         await self._handle.close_async()

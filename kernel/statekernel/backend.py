@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator
-from typing import Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 
@@ -10,9 +10,20 @@ from statekernel.core.changes import Page, PageQuery
 from statekernel.core.cursor import Position
 from statekernel.core.definition import Lifetime
 from statekernel.core.journal import Revision
-from statekernel.core.reports import Copied, Migrated, Progress, Pruned, Verified
+from statekernel.core.reports import (
+    ConsumerStatus,
+    Copied,
+    Migrated,
+    Opening,
+    Progress,
+    Pruned,
+    Verified,
+)
 from statekernel.core.retention import Retention
 from statekernel.core.writes import Outcome, Write
+
+if TYPE_CHECKING:
+    from statekernel.core.pending import Pending, Preview
 
 _runtime_ids: dict[int, str] = {}
 
@@ -43,6 +54,9 @@ class Info(msgspec.Struct, frozen=True, kw_only=True):
     version: int
     size: int
     """The state's size as JSON, in bytes."""
+    opening: Opening
+    timers: Literal["worker", "next-write"]
+    """Whether a worker fires timers when they are due, or only the next write does."""
     degraded: list[str]
 
 
@@ -66,6 +80,18 @@ class Upkeep(Protocol):
         ...
 
 
+class Consumers(Protocol):
+    def all(self) -> list[ConsumerStatus]: ...
+
+    def open(self, name: str, start: Position | None) -> ConsumerStatus:
+        """If it is new, it starts after `start`, or else after the oldest revision."""
+        ...
+
+    def ack(self, name: str, at: Position) -> ConsumerStatus: ...
+
+    def delete(self, name: str) -> bool: ...
+
+
 class Backend(Protocol):
     def write(self, write: Write) -> list[Outcome]: ...
 
@@ -80,6 +106,12 @@ class Backend(Protocol):
         ...
 
     async def changes_async(self, query: PageQuery, wait: float = 0) -> Page: ...
+
+    def preview(self, write: Write) -> "Preview": ...
+
+    def pending(self, limit: int) -> "Pending": ...
+
+    def consumers(self) -> Consumers: ...
 
     def info(self) -> Info: ...
 

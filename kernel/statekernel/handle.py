@@ -5,38 +5,32 @@ from collections.abc import Callable, Iterable
 from itertools import islice, repeat
 from typing import Any, Generic, TypeVar
 
-import msgspec
-
 from statekernel.backend import Backend
 from statekernel.clock import Deadline
 from statekernel.core.changes import PageQuery
-from statekernel.core.codec import dump_untyped
 from statekernel.core.cursor import Position, parse_position
 from statekernel.core.definition import Definition
+from statekernel.core.events import Event, encode_event
 from statekernel.core.journal import Revision
 from statekernel.core.misfit import Misfit
 from statekernel.core.names import Address, address_of
-from statekernel.core.reduce import invalid_event
 from statekernel.core.writes import Outcome, Write
-from statekernel.errors import InvalidEvent, InvalidInput, StoreClosed
+from statekernel.errors import InvalidInput, StoreClosed
 from statekernel.results import Receipt, Snapshot
 from statekernel.scope import current_scope
 
 S = TypeVar("S")
 E = TypeVar("E")
+R = TypeVar("R")
 
 At = int | str
 """A revision or a cursor."""
 
 
-class Event(msgspec.Struct, frozen=True):
-    """The untyped form of an event: its name, and a payload that has a JSON form."""
+async def off_loop(call: Callable[..., R], *arguments: Any, **options: Any) -> R:
+    import asyncio  # Not at the top, where every hook would pay for it.
 
-    name: str
-    payload: Any = {}
-
-    def __repr__(self) -> str:
-        return f"<Event {self.name}>"
+    return await asyncio.to_thread(call, *arguments, **options)
 
 
 def _position(at: At | None, what: str) -> Position | None:
@@ -104,7 +98,7 @@ class Handle(Generic[S, E]):
         write = Write("events", self.deadline(timeout), [], None, key, None, with_state)
         copies = write.copies = []
         for event in events:
-            name, payload, copy = self._encode(event)
+            name, payload, copy = encode_event(self.definition, event)
             write.events.append((name, payload))
             copies.append(copy)
         if expected is not None:
@@ -158,24 +152,6 @@ class Handle(Generic[S, E]):
     def watch_from(self, after: At | None) -> PageQuery:
         query = PageQuery(_position(after, "after"), 500)
         return query if after is not None else query.following(self.backend.changes(query))
-
-    def _encode(self, event: E | Event) -> tuple[str, bytes, Any]:
-        definition = self.definition
-        name = definition.event_names.get(type(event))
-        try:
-            if name is not None:
-                payload, copy = definition.event_codecs[name].dump_with_copy(event)
-                return name, payload, copy
-            if isinstance(event, Event) and isinstance(event.name, str):
-                name = event.name.encode(errors="replace").decode()
-                return name, dump_untyped(event.payload), None
-        except Misfit as misfit:
-            raise invalid_event(str(name), misfit) from None
-        except RecursionError:
-            raise definition.budgets.too_deep("the event") from None
-        known = ", ".join(kind.__name__ for kind in definition.event_names)
-        kind = type(event).__name__
-        raise InvalidEvent(f"{kind} is not an event of {definition.name}; its events are: {known}")
 
     def _encode_state(self, state: S) -> bytes:
         return self.definition.state_codec.commit(None, state)[0].json()

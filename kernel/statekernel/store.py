@@ -3,21 +3,27 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from math import inf
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from statekernel import connect
 from statekernel.backend import Info
 from statekernel.clock import Deadline
 from statekernel.core.changes import Change, Page, PageQuery
 from statekernel.core.definition import Definition
+from statekernel.core.events import Event
 from statekernel.core.names import address_of
-from statekernel.core.reports import Migrated, Pruned, Verified
+from statekernel.core.reports import ConsumerStatus, Migrated, Pruned, Verified
 from statekernel.core.retention import Retention
 from statekernel.errors import InvalidInput
-from statekernel.handle import At, Event, Handle
+from statekernel.handle import At, Handle
 from statekernel.results import Receipt, Snapshot
 from statekernel.scope import current_scope
 from statekernel.workspace import default_instance
+
+if TYPE_CHECKING:  # These are imported on first use, which most hooks never reach.
+    from statekernel.consumer import Consumer
+    from statekernel.prepared import Prepared
+    from statekernel.work import Work
 
 S = TypeVar("S")
 E = TypeVar("E")
@@ -115,6 +121,28 @@ class Store(Generic[S, E]):
                 quiet.resume(quiet.seconds)
             elif not quiet.remaining():
                 return
+
+    def prepare(self, event: E | Event) -> "Prepared[S]":
+        """The patch, reply and work that the event would give. Nothing is committed."""
+        from statekernel.prepared import Prepared
+
+        return Prepared(self._handle, event)
+
+    @property
+    def work(self) -> "Work[S]":
+        """The pending effects and timers."""
+        from statekernel.work import Work
+
+        return Work(self._handle)
+
+    def consumer(self, name: str, *, after: At | None = None) -> "Consumer":
+        """Open a durable cursor. A new one starts after `after`, or else with all that is kept."""
+        from statekernel.consumer import Consumer
+
+        return Consumer(self, self._handle, name, after)
+
+    def consumers(self) -> list[ConsumerStatus]:
+        return self._handle.backend.consumers().all()
 
     def info(self) -> Info:
         """Where the instance lives, which rule chose that, and anything degraded."""

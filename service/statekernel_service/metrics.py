@@ -15,7 +15,7 @@ from prometheus_client import (
 from statekernel import __version__
 from statekernel.backend import runtime_id
 from statekernel.core.writes import Outcome
-from statekernel.engine.instance import effective_lifetime
+from statekernel.engine.info import effective_lifetime
 from statekernel_service.catalog import Catalog
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"

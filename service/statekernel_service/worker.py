@@ -17,7 +17,7 @@ import uvicorn
 
 from statekernel import Definition
 from statekernel.backend import runtime_id
-from statekernel.engine.instance import effective_lifetime
+from statekernel.engine.info import effective_lifetime
 from statekernel.hooks import HookHandler
 from statekernel.locations import ignored_settings, setting
 from statekernel_client import discovery

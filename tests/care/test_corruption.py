@@ -22,7 +22,9 @@ def _damage_row(path, chance):
         connection.pragma("synchronous", "off")
         table = chance.choice(TABLES)
         columns = connection.execute(f"PRAGMA table_info({table})").fetchall()
-        row = chance.choice(connection.execute(f"SELECT * FROM {table}").fetchall())
+        if not (rows := connection.execute(f"SELECT * FROM {table}").fetchall()):
+            return
+        row = chance.choice(rows)
         where = " AND ".join(f'"{column[1]}" = ?' for column in columns)
         index = chance.randrange(len(columns))
         value = row[index]

@@ -13,9 +13,9 @@ import msgspec
 from msgspec import Meta, Raw
 
 from statekernel.core import journal, raw
+from statekernel.core.agenda import NO_EDITS
 from statekernel.core.cursor import MAX_REVISION
-from statekernel.core.document import Document
-from statekernel.core.journal import Commit, Kind, Revision
+from statekernel.core.journal import Acked, Commit, Kind, Revision
 from statekernel.core.misfit import explain
 from statekernel.core.names import Address
 from statekernel.core.stored import CommitRecord, KeyRecord
@@ -30,7 +30,9 @@ _Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 _Time = Annotated[datetime, Meta(tz=True)]
 
 
-class _Line(msgspec.Struct, tag_field="line", forbid_unknown_fields=True, gc=False):
+class _Line(
+    msgspec.Struct, tag_field="line", forbid_unknown_fields=True, omit_defaults=True, gc=False
+):
     pass
 
 
@@ -45,22 +47,25 @@ class Start(_Line, tag="start"):
     version: _Version
     checksum: _Digest
     snapshot: Raw
+    work: Raw = NO_EDITS
 
     @classmethod
     def of(cls, address: Address, base: Revision) -> "Start":
-        state = base.document.json()
+        state, _, work = (contents := base.contents()).partition(b"\n")
         names = FORMAT, address.state, address.instance
         place = base.number, base.digest.hex(), base.version
-        return cls(*names, *place, _checksum(*place, state), Raw(state))
+        checksum = _checksum(*place, contents)
+        return cls(*names, *place, checksum, Raw(state), Raw(work) if work else NO_EDITS)
 
     def base(self) -> Revision:
-        state = bytes(self.snapshot)
-        if self.checksum != _checksum(self.revision, self.digest, self.version, state):
+        contents = state = bytes(self.snapshot)
+        if self.work != NO_EDITS:
+            contents += b"\n" + bytes(self.work)
+        if self.checksum != _checksum(self.revision, self.digest, self.version, contents):
             raise InvalidInput("the snapshot was edited or reformatted, so its checksum fails")
         if not isinstance(raw.parse(state), dict):
             raise InvalidInput("the snapshot is not a JSON object")
-        document = Document.parse(state)
-        return Revision(self.revision, bytes.fromhex(self.digest), self.version, document)
+        return Revision.of(self.revision, bytes.fromhex(self.digest), self.version, contents)
 
 
 class CommitLine(_Line, tag="commit"):
@@ -74,6 +79,7 @@ class CommitLine(_Line, tag="commit"):
     patch: Raw
     key: str | None
     actor: str
+    work: Raw
 
     @classmethod
     def of(cls, record: CommitRecord, commit: Commit) -> "CommitLine":
@@ -110,6 +116,7 @@ class End(_Line, tag="end"):
     revision: _Number
     digest: _Digest
     keys: _Number
+    consumers: dict[str, Acked] = {}
 
 
 Line = Start | CommitLine | KeyLine | End

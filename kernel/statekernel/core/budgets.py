@@ -16,6 +16,8 @@ class Budgets(msgspec.Struct, frozen=True, kw_only=True):
     depth: int = 64
     batch_events: int = 1000
     key_length: int = 512
+    pending_work: int = 10_000
+    """The effects and timers of one instance. Their bytes have a `state_bytes` of their own."""
     seconds: float = 5.0
     """One write, the wait for its turn included. `timeout=` overrides it for a call."""
 

@@ -1,22 +1,53 @@
-"""What a reducer knows besides the state and the event, and how it answers."""
+"""What a reducer knows besides the state and the event, and how it answers and asks for work."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
+from hashlib import sha256
 from typing import Any
 
-from statekernel.core.journal import to_datetime
+import msgspec
+
+from statekernel.core.journal import to_datetime, to_microseconds
+from statekernel.core.names import is_name
+from statekernel.errors import InvalidState
+
+_LONGEST_DELAY = 100 * 365 * 24 * 3600.0
+_LONGEST_ID = 256
+
+
+class AskedEffect(msgspec.Struct, gc=False):
+    id: str
+    name: str
+    payload: Any
+    attempts: int
+    backoff: float
+
+
+class AskedTimer(msgspec.Struct, gc=False):
+    """With no event, a cancellation."""
+
+    id: str
+    event: Any = None
+    due: int = 0
+
+
+def mint(*origin: object) -> str:
+    """An id that no other place in any history has."""
+    return sha256(repr(origin).encode()).hexdigest()[:24]
 
 
 class Context:
-    __slots__ = ("revision", "actor", "_now", "_reply", "_skipped")
+    __slots__ = ("revision", "actor", "_now", "_origin", "_reply", "_skipped", "_asked")
 
-    def __init__(self, revision: int, actor: str, now: int) -> None:
+    def __init__(self, revision: int, actor: str, now: int, origin: tuple[object, ...]) -> None:
         self.revision = revision
         """The revision that this event will have."""
         self.actor = actor
-        """The caller's role. It comes from the credential, never from the request body."""
+        """The caller's role, from its credential; or `@timer`, which no caller can be."""
         self._now = now
+        self._origin = origin
         self._reply: Any = None
         self._skipped = False
+        self._asked: list[AskedEffect | AskedTimer] = []
 
     @property
     def now(self) -> datetime:
@@ -28,8 +59,72 @@ class Context:
         self._reply = value
 
     def skip(self) -> None:
-        """Answer without a commit: edits to the state are dropped and the key stays unused."""
+        """Answer without a commit: edits and work asked for are dropped; the key stays unused."""
         self._skipped = True
+
+    def effect(
+        self, name: str, payload: Any = None, *, attempts: int = 5, backoff: float | timedelta = 1.0
+    ) -> str:
+        """Ask for work, which exists once this commit does. Gives the effect's id.
+
+        A failed attempt is tried again after `backoff` seconds, doubled each time. The reducer
+        gets an `EffectOutcome` when one succeeds or the last has failed.
+        """
+        if not isinstance(name, str) or not is_name(name):
+            raise _misuse("an effect's name is 1 to 128 of A-Z a-z 0-9 . _ : -")
+        if type(attempts) is not int or not 1 <= attempts < 2**31:
+            raise _misuse("an effect's attempts= is a whole number, 1 or more")
+        id = self._new_id()
+        self._asked.append(AskedEffect(id, name, payload, attempts, _seconds(backoff, "backoff")))
+        return id
+
+    def schedule(
+        self,
+        event: object,
+        *,
+        at: datetime | None = None,
+        after: float | timedelta | None = None,
+        id: str | None = None,
+    ) -> str:
+        """Have an event committed once, `at` a time or `after` some seconds. Gives the timer's id.
+
+        It takes the place of a pending timer with the same `id`.
+        """
+        if event is None or (at is None) == (after is None):
+            raise _misuse("schedule takes an event, and either at= or after=")
+        if after is not None:
+            due = self._now + round(_seconds(after, "after") * 1e6)
+        elif isinstance(at, datetime) and at.utcoffset() is not None and 1970 < at.year < 9999:
+            due = to_microseconds(at)
+        else:
+            raise _misuse("at= is a datetime with a time zone, after 1970 and before 9999")
+        id = self._new_id() if id is None else _timer_id(id)
+        self._asked.append(AskedTimer(id, event, due))
+        return id
+
+    def cancel(self, id: str) -> None:
+        """Remove the timer with this id, if it is pending."""
+        self._asked.append(AskedTimer(_timer_id(id)))
+
+    def _new_id(self) -> str:
+        return mint(*self._origin, len(self._asked))
 
     def __repr__(self) -> str:
         return f"Context(revision={self.revision}, actor={self.actor!r})"
+
+
+def _seconds(delay: float | timedelta, what: str) -> float:
+    seconds = delay.total_seconds() if isinstance(delay, timedelta) else delay
+    if type(seconds) not in (int, float) or not 0 <= seconds <= _LONGEST_DELAY:
+        raise _misuse(f"{what}= is a timedelta or a number of seconds, from 0 to a hundred years")
+    return float(seconds)
+
+
+def _timer_id(id: object) -> str:
+    if not isinstance(id, str) or not 0 < len(id) <= _LONGEST_ID or not id.isprintable():
+        raise _misuse(f"a timer's id is 1 to {_LONGEST_ID} printable characters")
+    return id
+
+
+def _misuse(rule: str) -> InvalidState:
+    return InvalidState(f"the reducer asked for work wrongly: {rule}", path="$")

@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 import msgspec
 
 from statekernel.core import raw
+from statekernel.core.agenda import OUTCOME
 from statekernel.core.budgets import Budgets
 from statekernel.core.codec import Codec
 from statekernel.core.context import Context
@@ -75,7 +76,8 @@ def define_state(
 
     `reduce` gets a private copy of the state, and edits it or returns a new one. `migrations` maps
     each version to the step that makes its JSON from the version before. `writers` maps an event
-    to the roles that may send it, besides the owner.
+    to the roles that may send it, besides the owner; under `effect.outcome`, to those that may run
+    effects.
     """
     migrations, writers = migrations or {}, writers or {}
     budgets, retention = budgets or Budgets(), retention or KEEP_ALL
@@ -125,6 +127,8 @@ def _check_events(events: Mapping[str, Any], writers: Mapping[str, Collection[st
         raise ValueError("events maps at least one name to its type")
     for event, kind in events.items():
         check_name(event, "event")
+        if event == OUTCOME or getattr(kind, "__module__", "") == "statekernel.core.events":
+            raise ValueError(f"leave {event} out of events: outcomes reach the reducer unlisted")
         _check_record(kind, f"event {event}")
         _check_contents(kind, f"event {event}")
         _check_structs(kind)
@@ -133,7 +137,11 @@ def _check_events(events: Mapping[str, Any], writers: Mapping[str, Collection[st
     if not isinstance(writers, Mapping):
         raise ValueError("writers maps events to sets of roles")
     for event, roles in writers.items():
-        if event not in events or isinstance(roles, str) or not isinstance(roles, Collection):
+        if (
+            event not in (*events, OUTCOME)
+            or isinstance(roles, str)
+            or not isinstance(roles, Collection)
+        ):
             raise ValueError(f"writers maps events to sets of roles, which {event!r} does not")
 
 

@@ -12,12 +12,13 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal
 from zlib import crc32
 
 import msgspec
 from msgspec import Raw
 
+from statekernel.core.agenda import NO_EDITS, NO_WORK, Agenda, Edits, parse_edits
 from statekernel.core.cursor import MARK_BYTES, cursor_of
 from statekernel.core.document import Document
 from statekernel.core.names import Address
@@ -25,7 +26,7 @@ from statekernel.core.patch import apply_patch, parse_patch
 from statekernel.core.stored import CommitRecord, HeadRecord, SnapshotRecord
 from statekernel.errors import Corrupt, InvalidInput
 
-Kind = Literal["event", "reset", "migrate"]
+Kind = Literal["event", "reset", "migrate", "work"]
 
 # A snapshot is due once the commits since the last one weigh as much as the state. A commit weighs
 # what applying it costs, in bytes of snapshot loaded. So reading any revision costs a bounded
@@ -35,7 +36,7 @@ _LIGHTEST_BACKLOG = 16 << 10
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SNAPSHOT_HEADER = struct.Struct("!32s32sI")  # checksum, the revision's digest, version
-_SUMMARY = struct.Struct("!IqQQQ")
+_SUMMARY = struct.Struct("!IqQQQQ")  # Any consumers follow, as JSON.
 
 
 class Commit(msgspec.Struct, array_like=True, gc=False):
@@ -49,6 +50,15 @@ class Commit(msgspec.Struct, array_like=True, gc=False):
     patch: Raw
     key: str | None
     actor: str
+    work: Raw
+
+
+class Acked(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """How far a consumer has come, and when."""
+
+    revision: int
+    mark: str
+    at: int
 
 
 class Summary(msgspec.Struct, gc=False):
@@ -59,6 +69,8 @@ class Summary(msgspec.Struct, gc=False):
     size: int
     backlog: int
     keys: int
+    held: int
+    consumers: dict[str, Acked] = {}
 
 
 class Revision(msgspec.Struct, frozen=True, gc=False):
@@ -69,6 +81,22 @@ class Revision(msgspec.Struct, frozen=True, gc=False):
     version: int
     document: Document
     backlog: int = 0  # of a head: the weight of the commits since the last snapshot
+    agenda: Agenda = NO_WORK
+
+    @property
+    def size(self) -> int:
+        return self.document.size + self.agenda.size
+
+    def contents(self) -> bytes:
+        """The state and, on a line of its own, any agenda."""
+        state = self.document.json()
+        return state + b"\n" + self.agenda.json() if self.agenda.items else state
+
+    @classmethod
+    def of(cls, number: int, digest: bytes, version: int, contents: bytes) -> "Revision":
+        state, _, work = contents.partition(b"\n")
+        agenda = NO_WORK.edited(parse_edits(work)) if work else NO_WORK
+        return cls(number, digest, version, Document.parse(state), 0, agenda)
 
     @property
     def cursor(self) -> str:
@@ -77,6 +105,7 @@ class Revision(msgspec.Struct, frozen=True, gc=False):
 
 _encode = msgspec.json.Encoder().encode
 _parse_commit = msgspec.json.Decoder(Commit).decode
+_parse_consumers = msgspec.json.Decoder(dict[str, Acked]).decode
 
 
 def to_datetime(microseconds: int) -> datetime:
@@ -109,10 +138,12 @@ def chain_digest(previous: bytes, number: int, body: bytes) -> bytes:
     return sha256(b"%b%d%b" % (previous, number, body)).digest()
 
 
-def write_commit(head: Revision, commit: Commit, after: Document) -> tuple[Revision, CommitRecord]:
+def write_commit(
+    head: Revision, commit: Commit, after: Document, agenda: Agenda
+) -> tuple[Revision, CommitRecord]:
     number, body = head.number + 1, _encode(commit)
     digest = chain_digest(head.digest, number, body)
-    revision = Revision(number, digest, commit.version, after, head.backlog + weight(body))
+    revision = Revision(number, digest, commit.version, after, head.backlog + weight(body), agenda)
     return revision, CommitRecord(number, digest, body)
 
 
@@ -144,43 +175,56 @@ def advance(address: Address, base: Revision, records: list[CommitRecord]) -> Re
         return base
     commits = [commit for _, commit in read_commits(address, base.number, base.digest, records)]
     last = records[-1]
+    edits: Edits = {}
     try:
+        for commit in commits:
+            if commit.work != NO_EDITS:
+                edits |= parse_edits(commit.work)
         patches = (parse_patch(commit.patch) for commit in commits)
         document = apply_patch(base.document, chain.from_iterable(patches))
     except (InvalidInput, LookupError, TypeError, ValueError, msgspec.DecodeError):
         raise damaged(address, f"a patch up to commit {last.revision} does not apply") from None
-    return Revision(last.revision, last.digest, commits[-1].version, document)
+    agenda = base.agenda.edited(edits) if edits else base.agenda
+    return Revision(last.revision, last.digest, commits[-1].version, document, 0, agenda)
 
 
-def write_head(address: Address, head: Revision, oldest: int, now: int, keys: int) -> HeadRecord:
-    summary = _SUMMARY.pack(head.version, now, head.document.size, head.backlog, keys)
-    return _sealed_head(address, head.number, head.digest, oldest, summary)
+def write_head(
+    address: Address, head: Revision, oldest: int, now: int, keys: int, consumers: dict[str, Acked]
+) -> HeadRecord:
+    agenda = head.agenda
+    summary = _SUMMARY.pack(head.version, now, head.document.size, head.backlog, keys, agenda.held)
+    if consumers:
+        summary += _encode(consumers)
+    return _sealed_head(address, head.number, head.digest, oldest, summary, agenda.due)
 
 
-def trim_head(address: Address, record: HeadRecord, oldest: int, forgotten: int) -> HeadRecord:
-    """The same head after pruning."""
-    *unchanged, keys = msgspec.structs.astuple(read_head(address, record))
-    summary = _SUMMARY.pack(*unchanged, max(0, keys - forgotten))
-    return _sealed_head(address, record.revision, record.digest, oldest, summary)
+def amend_head(
+    address: Address, record: HeadRecord, oldest: int | None = None, **changes: Any
+) -> HeadRecord:
+    """The same revision with another `oldest`, or with changes to its summary."""
+    summary = msgspec.structs.replace(read_head(address, record), **changes)
+    *figures, consumers = msgspec.structs.astuple(summary)
+    body = _SUMMARY.pack(*figures) + (_encode(consumers) if consumers else b"")
+    oldest = record.oldest if oldest is None else oldest
+    return _sealed_head(address, record.revision, record.digest, oldest, body, record.due)
 
 
 def _sealed_head(
-    address: Address, number: int, digest: bytes, oldest: int, rest: bytes
+    address: Address, number: int, digest: bytes, oldest: int, summary: bytes, due: int | None
 ) -> HeadRecord:
-    checksum = _head_checksum(address, number, digest, oldest, rest)
-    return HeadRecord(number, digest, oldest, rest + checksum)
+    names = f"{address.state} {address.instance} {number} {oldest} {due} ".encode()
+    checksum = crc32(names + digest + summary).to_bytes(4)
+    return HeadRecord(number, digest, oldest, summary + checksum, due)
 
 
 def read_head(address: Address, record: HeadRecord) -> Summary:
-    summary, checksum = record.body[:-4], record.body[-4:]
-    if checksum != _head_checksum(address, record.revision, record.digest, record.oldest, summary):
+    body, place = record.body[:-4], (record.revision, record.digest, record.oldest)
+    if record != _sealed_head(address, *place, body, record.due) or len(body) < _SUMMARY.size:
         raise damaged(address, "its head fails its checksum")
-    return Summary(*_SUMMARY.unpack(summary))
-
-
-def _head_checksum(address: Address, number: int, digest: bytes, oldest: int, rest: bytes) -> bytes:
-    names = f"{address.state} {address.instance} {number} {oldest} ".encode()
-    return crc32(names + digest + rest).to_bytes(4)
+    summary = Summary(*_SUMMARY.unpack_from(body))
+    if consumers := body[_SUMMARY.size :]:
+        summary.consumers = _parse_consumers(consumers)
+    return summary
 
 
 def _snapshot_checksum(
@@ -192,7 +236,7 @@ def _snapshot_checksum(
 
 
 def write_snapshot(address: Address, revision: Revision) -> SnapshotRecord:
-    state = revision.document.json()
+    state = revision.contents()
     checksum = _snapshot_checksum(
         address, revision.number, revision.digest, revision.version, state
     )
@@ -205,5 +249,5 @@ def read_snapshot(address: Address, record: SnapshotRecord) -> Revision:
         checksum, digest, version = _SNAPSHOT_HEADER.unpack_from(record.body)
         state = record.body[_SNAPSHOT_HEADER.size :]
         if checksum == _snapshot_checksum(address, record.revision, digest, version, state):
-            return Revision(record.revision, digest, version, Document.parse(state))
+            return Revision.of(record.revision, digest, version, state)
     raise damaged(address, f"the snapshot at revision {record.revision} fails its checksum")

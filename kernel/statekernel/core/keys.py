@@ -53,6 +53,8 @@ def fingerprint(kind: str, inputs: object) -> bytes:
 
 
 def literal_fingerprint(write: Write) -> bytes:
+    if write.kind == "work":  # As JSON, which holds integers that MessagePack does not.
+        return fingerprint(write.action.verb, msgspec.json.encode(write.action))
     return fingerprint(write.kind, write.events or write.state)
 
 

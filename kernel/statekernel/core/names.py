@@ -8,11 +8,11 @@ from statekernel.errors import InvalidInput
 
 NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._:-]{0,127}"
 OWNER = "owner"
-_is_name = re.compile(NAME_PATTERN).fullmatch
+is_name = re.compile(NAME_PATTERN).fullmatch
 
 
 def check_name(name: object, what: str) -> str:
-    if not isinstance(name, str) or not _is_name(name):
+    if not isinstance(name, str) or not is_name(name):
         raise InvalidInput(
             f"{what} name {repr(name)[:140]} is not valid: use 1 to 128 of A-Z a-z 0-9 . _ : - "
             "and start with a letter or a digit"

@@ -2,13 +2,15 @@
 
 from typing import Any
 
-import msgspec
+from msgspec import Raw
 
 from statekernel.core import raw
+from statekernel.core.agenda import Agenda, Edits, Effect, Timer, effect_key, timer_key
 from statekernel.core.codec import dump_untyped
-from statekernel.core.context import Context
+from statekernel.core.context import AskedEffect, Context
 from statekernel.core.definition import Definition
 from statekernel.core.document import Document
+from statekernel.core.events import Accepted, accept_event, encode_event
 from statekernel.core.misfit import Misfit
 from statekernel.core.patch import Op
 from statekernel.errors import (
@@ -19,35 +21,6 @@ from statekernel.errors import (
     Rejected,
     origin_of,
 )
-
-# Escapes and indentation can make sent JSON this much longer than its compact form.
-SPELLING_ALLOWANCE = 6
-
-
-class Accepted(msgspec.Struct, gc=False):
-    """A validated event."""
-
-    name: str
-    value: Any
-    payload: bytes  # in its stored form
-    sent: bytes
-
-
-def invalid_event(name: str, misfit: Misfit) -> InvalidEvent:
-    return InvalidEvent(f"event {name} is not valid: {misfit}", path=misfit.path)
-
-
-def accept_event(definition: Definition[Any, Any], name: str, sent: bytes) -> Accepted:
-    codec = definition.event_codecs.get(name)
-    if codec is None:
-        raise definition.unknown_event(name)
-    try:
-        value, payload = codec.accept(sent)
-    except (Misfit, RecursionError) as problem:
-        if isinstance(problem, RecursionError) or raw.deeper_than(sent, definition.budgets.depth):
-            raise definition.budgets.too_deep(f"event {name}") from None
-        raise invalid_event(name, problem) from None
-    return Accepted(name, value, payload, sent)
 
 
 def reduce_event(
@@ -62,7 +35,7 @@ def reduce_event(
         data = _answer(definition, rejection.data, f"the rejection of {event.name}")
         rejection.data = raw.parse(data) if data else None
         raise
-    except MigrationMissing:
+    except (InvalidState, MigrationMissing):
         raise
     except (Exception, SystemExit) as error:
         what = f"the reducer of {definition.name} failed on {event.name}"
@@ -80,6 +53,34 @@ def reduce_event(
     except RecursionError:
         raise definition.budgets.too_deep("the state") from None
     return after, ops, reply
+
+
+def asked_work(definition: Definition[Any, Any], agenda: Agenda, ctx: Context) -> Edits:
+    """What the reducer's calls of `effect`, `schedule` and `cancel` do to the agenda."""
+    edits: Edits = {}
+    for place, asked in enumerate(ctx._asked):
+        if isinstance(asked, AskedEffect):
+            payload = Raw(_answer(definition, asked.payload, f"the payload of {asked.name}"))
+            when, tries = (ctx.revision, place, ctx._now), (asked.attempts, asked.backoff)
+            edits[effect_key(asked.id)] = Effect(asked.id, asked.name, payload, *when, *tries)
+        elif asked.event is not None:
+            event, when = _scheduled(definition, asked.event), (ctx.revision, place, asked.due)
+            edits[timer_key(asked.id)] = Timer(asked.id, event.name, Raw(event.payload), *when)
+        elif timer_key(asked.id) in agenda.items:
+            edits[timer_key(asked.id)] = None
+        else:
+            edits.pop(timer_key(asked.id), None)
+    return edits
+
+
+def _scheduled(definition: Definition[Any, Any], value: object) -> Accepted:
+    try:
+        event = accept_event(definition, *encode_event(definition, value)[:2])
+    except InvalidEvent as error:
+        message = f"the reducer scheduled what cannot be sent: {error.message}"
+        raise InvalidState(message, path=error.path) from None
+    definition.budgets.check_value(event.payload, "the scheduled event")
+    return event
 
 
 def _answer(definition: Definition[Any, Any], value: Any, what: str) -> bytes:

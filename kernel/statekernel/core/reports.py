@@ -1,6 +1,7 @@
 """What the maintenance calls answer."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -55,3 +56,22 @@ class Copied(msgspec.Struct, frozen=True):
     cursor: str
     already_there: bool = False
     """The instance had this very head, so nothing was written."""
+
+
+class ConsumerStatus(msgspec.Struct, frozen=True):
+    name: str
+    revision: int
+    """The last that it acknowledged."""
+    cursor: str
+    lag: int
+    """How many commits follow that."""
+    acked_at: datetime
+
+
+class Opening(msgspec.Struct, frozen=True):
+    """What a new process does to reach the head."""
+
+    snapshot: int
+    """The revision of the snapshot that it starts from."""
+    commits: int
+    bytes: int

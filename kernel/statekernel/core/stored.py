@@ -14,6 +14,7 @@ class HeadRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     digest: bytes
     oldest: int
     body: bytes
+    due: int | None = None  # when work is next due, in microseconds since the epoch
 
 
 class CommitRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -34,16 +35,26 @@ class KeyRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     body: bytes
 
 
+class PartRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A piece of a large payload, of about a megabyte at most."""
+
+    name: bytes
+    body: bytes
+
+
 class Append(msgspec.Struct, gc=False):
     """Records to add to an instance whose head is still `expected` (None: it is new).
 
-    The commits and snapshots before `head.oldest` are removed, and so are the keys in `forget`.
+    First the commits and snapshots before `head.oldest` are removed, and so are the keys in
+    `forget` and the parts whose names lie in a range (ends included) of `forget_parts`.
     """
 
     address: Address
     expected: HeadRecord | None
     head: HeadRecord
-    commits: list[CommitRecord]
-    snapshots: list[SnapshotRecord]
-    keys: list[KeyRecord]
+    commits: Sequence[CommitRecord] = ()
+    snapshots: Sequence[SnapshotRecord] = ()
+    keys: Sequence[KeyRecord] = ()
     forget: Sequence[bytes] = ()
+    parts: Sequence[PartRecord] = ()
+    forget_parts: Sequence[tuple[bytes, bytes]] = ()

@@ -25,7 +25,7 @@ class TimeLimit(Protocol):
 class Write(msgspec.Struct, gc=False):
     """One atomic request. A dispatch is a batch of one event."""
 
-    kind: Literal["events", "reset", "migrate"]
+    kind: Literal["events", "reset", "migrate", "work"]
     deadline: TimeLimit
     events: list[tuple[str, bytes]] = []
     state: bytes | None = None  # for a reset; None means the initial state
@@ -35,6 +35,8 @@ class Write(msgspec.Struct, gc=False):
     actor: str = OWNER
     copies: Sequence[Any] = ()
     """For each event, None or the private copy that proved its encoding. Deciding uses them up."""
+    action: Any = None
+    """For work, an `Action`."""
 
 
 class Outcome(msgspec.Struct, gc=False):

@@ -10,7 +10,14 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Self
 
 from statekernel.core.names import Address
-from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord, SnapshotRecord
+from statekernel.core.stored import (
+    Append,
+    CommitRecord,
+    HeadRecord,
+    KeyRecord,
+    PartRecord,
+    SnapshotRecord,
+)
 
 
 class HeadMoved(Exception):
@@ -55,6 +62,14 @@ class Reader(ABC):
         self, address: Address, keep: int | None, before: int | None, limit: int
     ) -> list[bytes]:
         """Keys that are not among the `keep` of highest revision, or were used `before` a time."""
+
+    @abstractmethod
+    def parts(self, address: Address, first: bytes, last: bytes, limit: int) -> list[PartRecord]:
+        """The parts named from `first` to `last` inclusive, by the bytes of their names."""
+
+    @abstractmethod
+    def due(self, until: int) -> list[tuple[Address, HeadRecord]]:
+        """The instances whose heads have a `due` of `until` or earlier, in any order."""
 
     @abstractmethod
     def instances(self, after: Address, limit: int) -> list[tuple[Address, HeadRecord]]:

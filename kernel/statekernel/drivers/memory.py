@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from bisect import bisect_right, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Collection, Iterable, Sequence
 from heapq import nsmallest
 from operator import attrgetter
@@ -11,11 +11,18 @@ from operator import attrgetter
 import msgspec
 
 from statekernel.core.names import Address
-from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord, SnapshotRecord
+from statekernel.core.stored import (
+    Append,
+    CommitRecord,
+    HeadRecord,
+    KeyRecord,
+    PartRecord,
+    SnapshotRecord,
+)
 from statekernel.drivers.base import Driver, HeadMoved, Reader, Turn, within
 from statekernel.drivers.fair_lock import FairLock
 
-_KEY, _REVISION = attrgetter("key"), attrgetter("revision")
+_KEY, _NAME, _REVISION = attrgetter("key"), attrgetter("name"), attrgetter("revision")
 
 
 class _Instance(msgspec.Struct, frozen=True):
@@ -25,6 +32,7 @@ class _Instance(msgspec.Struct, frozen=True):
     commits: list[CommitRecord]
     snapshots: list[SnapshotRecord]
     keys: dict[bytes, KeyRecord]
+    parts: list[PartRecord]
 
 
 class MemoryDriver(Driver):
@@ -118,6 +126,14 @@ class _MemoryReader(Reader):
             or (before is not None and record.used_at < before)
         ][:limit]
 
+    def parts(self, address: Address, first: bytes, last: bytes, limit: int) -> list[PartRecord]:
+        instance = self._instance(address)
+        return instance.parts[_named(instance.parts, first, last)][:limit] if instance else []
+
+    def due(self, until: int) -> list[tuple[Address, HeadRecord]]:
+        heads = [(at, instance.head) for at, instance in self._driver.instances.copy().items()]
+        return [(at, head) for at, head in heads if head.due is not None and head.due <= until]
+
     def instances(self, after: Address, limit: int) -> list[tuple[Address, HeadRecord]]:
         instances = self._driver.instances.copy()
         addresses = nsmallest(limit, (address for address in instances if address > after))
@@ -169,8 +185,12 @@ def _as_of(instance: _Instance, keys: Iterable[KeyRecord]) -> list[KeyRecord]:
     return [record for record in keys if record.revision <= instance.head.revision]
 
 
+def _named(parts: list[PartRecord], first: bytes, last: bytes) -> slice:
+    return slice(bisect_left(parts, first, key=_NAME), bisect_right(parts, last, key=_NAME))
+
+
 def _appended(old: _Instance | None, append: Append) -> _Instance:
-    old = old or _Instance(append.head, [], [], {})
+    old = old or _Instance(append.head, [], [], {}, [])
     commits, snapshots, keys, oldest = old.commits, old.snapshots, old.keys, append.head.oldest
     if oldest > old.head.oldest:
         commits = commits[oldest - old.head.oldest :]
@@ -183,7 +203,12 @@ def _appended(old: _Instance | None, append: Append) -> _Instance:
     for snapshot in append.snapshots:
         insort(snapshots, snapshot, key=_REVISION)
     keys.update((record.key, record) for record in append.keys)
-    return _Instance(append.head, commits, snapshots, keys)
+    parts = old.parts.copy() if append.parts or append.forget_parts else old.parts
+    for first, last in append.forget_parts:
+        del parts[_named(parts, first, last)]
+    for part in append.parts:
+        insort(parts, part, key=_NAME)
+    return _Instance(append.head, commits, snapshots, keys, parts)
 
 
 _by_process: dict[int, MemoryDriver] = {}

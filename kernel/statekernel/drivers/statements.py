@@ -6,8 +6,9 @@ from sqlalchemy import bindparam, delete, insert, literal_column, select, tuple_
 
 from statekernel.drivers.tables import Table
 
-heads, commits, snapshots, keys = (
-    Table.metadata.tables[f"sk_{name}"] for name in ("heads", "commits", "snapshots", "keys")
+heads, commits, snapshots, keys, parts = (
+    Table.metadata.tables[f"sk_{name}"]
+    for name in ("heads", "commits", "snapshots", "keys", "parts")
 )
 
 
@@ -20,7 +21,8 @@ def _first(statement: Any, count: Any) -> Any:
     return statement.limit(count).offset(literal_column("0"))
 
 
-_head = (heads.c.revision, heads.c.digest, heads.c.oldest, heads.c.body)
+_head = (heads.c.revision, heads.c.digest, heads.c.oldest, heads.c.body, heads.c.due)
+_named = _of(parts), parts.c.name.between(bindparam("first"), bindparam("last"))
 _commits = select(commits.c.revision, commits.c.digest, commits.c.body).where(
     _of(commits), commits.c.revision.between(bindparam("first"), bindparam("last"))
 )
@@ -34,6 +36,7 @@ STATEMENTS: dict[str, Any] = {
         .order_by(heads.c.state, heads.c.instance),
         bindparam("count"),
     ),
+    "DUE": select(heads.c.state, heads.c.instance, *_head).where(heads.c.due <= bindparam("until")),
     "SNAPSHOT": _first(
         select(snapshots.c.revision, snapshots.c.body)
         .where(_of(snapshots), snapshots.c.revision <= bindparam("last"))
@@ -55,6 +58,9 @@ STATEMENTS: dict[str, Any] = {
         select(keys.c.key).where(_of(keys), keys.c.used_at < bindparam("before")),
         bindparam("count"),
     ),
+    "PARTS": _first(
+        select(parts.c.name, parts.c.body).where(*_named).order_by(parts.c.name), bindparam("count")
+    ),
     "ADD_HEAD": insert(heads),
     "MOVE_HEAD": update(heads)
     .values({column: bindparam(column.name) for column in _head})
@@ -63,13 +69,16 @@ STATEMENTS: dict[str, Any] = {
     "ADD_COMMIT": insert(commits),
     "ADD_SNAPSHOT": insert(snapshots),
     "ADD_KEY": insert(keys),
+    "ADD_PART": insert(parts),
     "TRIM_COMMITS": delete(commits).where(_of(commits), commits.c.revision < bindparam("oldest")),
     "TRIM_SNAPSHOTS": delete(snapshots).where(
         _of(snapshots), snapshots.c.revision < bindparam("oldest")
     ),
     "FORGET_KEY": delete(keys).where(_of(keys), keys.c.key == bindparam("wanted")),
+    "FORGET_PARTS": delete(parts).where(*_named),
     "DROP_HEAD": delete(heads).where(_of(heads)),
     "DROP_COMMITS": delete(commits).where(_of(commits)),
     "DROP_SNAPSHOTS": delete(snapshots).where(_of(snapshots)),
     "DROP_KEYS": delete(keys).where(_of(keys)),
+    "DROP_PARTS": delete(parts).where(_of(parts)),
 }

@@ -6,11 +6,21 @@ commits be found, and the loss reported, if its head row is gone.
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Integer, LargeBinary, MetaData, Text, UniqueConstraint
+from sqlalchemy import (
+    BigInteger,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Text,
+    UniqueConstraint,
+    text,
+)
 from sqlmodel import Field, SQLModel
 
 _INT64: Any = BigInteger().with_variant(Integer, "sqlite")
 _NAME: Any = Text().with_variant(Text(collation="C"), "postgresql")
+_HAS_WORK = text("due IS NOT NULL")
 
 
 class Table(SQLModel):
@@ -19,7 +29,10 @@ class Table(SQLModel):
 
 class Head(Table, table=True):
     __tablename__ = "sk_heads"
-    __table_args__ = (UniqueConstraint("state", "instance"),)
+    __table_args__ = (
+        UniqueConstraint("state", "instance"),
+        Index("sk_due", "due", sqlite_where=_HAS_WORK, postgresql_where=_HAS_WORK),
+    )
 
     stream: int = Field(primary_key=True, sa_type=_INT64, sa_column_kwargs={"autoincrement": False})
     state: str = Field(sa_type=_NAME)
@@ -28,6 +41,7 @@ class Head(Table, table=True):
     digest: bytes = Field(sa_type=LargeBinary)
     oldest: int = Field(sa_type=_INT64)
     body: bytes = Field(sa_type=LargeBinary)
+    due: int | None = Field(sa_type=_INT64)
 
 
 class Commit(Table, table=True):
@@ -55,4 +69,12 @@ class Key(Table, table=True):
     key: bytes = Field(primary_key=True, sa_type=LargeBinary)
     revision: int = Field(sa_type=_INT64)
     used_at: int = Field(sa_type=_INT64)
+    body: bytes = Field(sa_type=LargeBinary)
+
+
+class Part(Table, table=True):
+    __tablename__ = "sk_parts"
+
+    stream: int = Field(primary_key=True, sa_type=_INT64)
+    name: bytes = Field(primary_key=True, sa_type=LargeBinary)
     body: bytes = Field(sa_type=LargeBinary)

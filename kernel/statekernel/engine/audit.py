@@ -68,7 +68,8 @@ def verify(
     while start.number > head.oldest:
         end, start = start, snapshot_at(reader, address, head.oldest, start.number - 1)
         reached = replay(reader, address, start, end.number)
-        if reached.digest != end.digest or reached.document.json() != end.document.json():
+        same = reached.digest == end.digest and reached.agenda.items == end.agenda.items
+        if not same or reached.document.json() != end.document.json():
             raise damaged(address, f"the snapshot at {end.number} does not match its commits")
         snapshots += 1
         if progress is not None:

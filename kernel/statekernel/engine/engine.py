@@ -33,6 +33,8 @@ class Engine:
         self.driver = driver
         self.rule = rule
         self.on_loop = owns_loop and driver.local
+        self.fires_timers = False
+        """Set by a worker, which fires them when they are due."""
         self.heads = Heads()
         self.feed = Feed(driver)
         self._committers: dict[object, Committer] = {}

@@ -113,17 +113,18 @@ def _append(
     elif definition.retention is not KEEP_ALL and _step_is_due(definition, head, decision, now):
         from statekernel.engine import pruning  # Most hooks never need it.
 
-        most = 1000 + 2 * len(decision.commits) + head.revision.document.size // 500
+        most = 1000 + 2 * len(decision.commits) + head.revision.size // 500
         with suppress(Corrupt):  # Damage to old history must not stop new writes.
             step = pruning.plan(turn, address, head.record, definition.retention, now, most)
             oldest, snapshots, forget = step.oldest, step.snapshots, step.forget
     for revision in decision.snapshots:
         snapshots.append(journal.write_snapshot(address, revision))
     key_count = max(0, (head.keys if head else 0) - len(forget)) + len(decision.keys)
-    record = journal.write_head(address, decision.head, oldest, now, key_count)
+    consumers = head.consumers if head else {}
+    record = journal.write_head(address, decision.head, oldest, now, key_count, consumers)
     records = decision.commits, snapshots, decision.keys, forget
     append = Append(address, head.record if head else None, record, *records)
-    return append, Head(record, decision.head, now, key_count)
+    return append, Head(record, decision.head, now, key_count, consumers)
 
 
 def _step_is_due(
@@ -131,9 +132,7 @@ def _step_is_due(
 ) -> bool:
     before, after = head.revision, decision.head
     quiet = now - head.updated_at
-    return definition.retention.step_is_due(
-        before.number, after.number, before.document.size, quiet
-    )
+    return definition.retention.step_is_due(before.number, after.number, before.size, quiet)
 
 
 def genesis(definition: Definition[Any, Any]) -> journal.Revision:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from statekernel.core import journal
-from statekernel.core.journal import Revision
+from statekernel.core.journal import Acked, Revision
 from statekernel.core.names import Address
 from statekernel.core.stored import HeadRecord
 from statekernel.drivers.base import Reader
@@ -24,6 +24,7 @@ class Head(msgspec.Struct, frozen=True, gc=False):
     revision: Revision
     updated_at: int = 0
     keys: int = 0
+    consumers: dict[str, Acked] = {}
 
 
 class Heads:
@@ -46,8 +47,9 @@ class Heads:
         revision = revision or history.load_head(reader, address, record.revision)
         if revision.digest != record.digest:
             raise journal.damaged(address, "its head does not match its last commit")
-        revision = msgspec.structs.replace(revision, backlog=summary.backlog)
-        head = Head(record, revision, summary.updated_at, summary.keys)
+        agenda = revision.agenda.holding(summary.held)
+        revision = msgspec.structs.replace(revision, backlog=summary.backlog, agenda=agenda)
+        head = Head(record, revision, summary.updated_at, summary.keys, summary.consumers)
         self.remember(address, head)
         return head
 
@@ -56,18 +58,18 @@ class Heads:
         with self._lock:
             replaced = self._heads.pop(address, None)
             self._heads[address] = head
-            self._weight += head.revision.document.size
-            self._weight -= replaced.revision.document.size if replaced else -_BYTES_PER_HEAD
+            self._weight += head.revision.size
+            self._weight -= replaced.revision.size if replaced else -_BYTES_PER_HEAD
             while self._weight > _MOST_BYTES and len(self._heads) > 1:
                 evicted = self._heads.popitem(last=False)[1]
-                self._weight -= evicted.revision.document.size + _BYTES_PER_HEAD
+                self._weight -= evicted.revision.size + _BYTES_PER_HEAD
 
 
 def _caught_up(
     reader: Reader, address: Address, cached: Revision, record: HeadRecord
 ) -> Revision | None:
     behind = record.revision - cached.number
-    near = 0 <= behind <= 64 + cached.document.size // _BYTES_PER_COMMIT
+    near = 0 <= behind <= 64 + cached.size // _BYTES_PER_COMMIT
     if near and cached.number >= record.oldest:
         # A broken chain here may only mean that the history was restored or deleted since.
         with suppress(Corrupt):

@@ -5,15 +5,17 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from statekernel.backend import Info, Upkeep, runtime_id
+from statekernel import clock
+from statekernel.backend import Consumers, Info, Upkeep
 from statekernel.clock import Deadline
+from statekernel.core import journal
 from statekernel.core.changes import Page, PageQuery
 from statekernel.core.cursor import Position
-from statekernel.core.definition import Definition, Lifetime
+from statekernel.core.definition import Definition
 from statekernel.core.journal import Revision
 from statekernel.core.keys import check_key
 from statekernel.core.names import Address
-from statekernel.core.stored import HeadRecord
+from statekernel.core.stored import Append, CommitRecord, HeadRecord
 from statekernel.core.writes import Outcome, Write
 from statekernel.drivers.base import Reader
 from statekernel.engine import history
@@ -25,6 +27,8 @@ from statekernel.errors import CursorInvalid, RevisionPruned, UnknownState
 
 if TYPE_CHECKING:
     import asyncio
+
+    from statekernel.core.pending import Pending, Preview
 
 
 class Instance:
@@ -114,36 +118,28 @@ class Instance:
         with self.engine.feed.subscribe(self.address, wake) as topic:
             yield changed, topic
 
+    def preview(self, write: Write) -> "Preview":
+        from statekernel.core.pending import preview  # Hooks rarely need this, or those below.
+
+        return preview(self.defined(), self.address, self.read(None), write, clock.now())
+
+    def pending(self, limit: int) -> "Pending":
+        from statekernel.core.pending import pending
+
+        return pending(self.read(None).agenda, clock.now(), limit)
+
+    def consumers(self) -> Consumers:
+        from statekernel.engine.consumers import LocalConsumers
+
+        return LocalConsumers(self)
+
     def info(self) -> Info:
-        driver, definition = self.engine.driver, self.definition
-        with driver.reader() as reader:
-            head = self.head(reader)
-        revision = head.revision
-        degraded = self.engine.faults()
-        if definition and definition.version != revision.version:
-            degraded.append(
-                f"stored at version {revision.version}, defined at {definition.version}"
-            )
-        if definition and definition.durable and not driver.durable:
-            degraded.append("a durable definition is on storage that is not durable")
-        return Info(
-            state=self.address.state,
-            instance=self.address.instance,
-            lifetime=effective_lifetime(definition, self.engine),
-            durable=driver.durable,
-            location=driver.location,
-            rule=self.engine.rule,
-            runtime_id=runtime_id(),
-            revision=revision.number,
-            cursor=revision.cursor,
-            oldest=head.record.oldest,
-            version=revision.version,
-            size=revision.document.size,
-            degraded=degraded,
-        )
+        from statekernel.engine.info import info_of
+
+        return info_of(self)
 
     def upkeep(self) -> Upkeep:
-        from statekernel.engine.upkeep import LocalUpkeep  # Hooks rarely need it.
+        from statekernel.engine.upkeep import LocalUpkeep
 
         return LocalUpkeep(self)
 
@@ -171,6 +167,18 @@ class Instance:
         start = genesis(self.defined())
         return Head(HeadRecord(0, start.digest, 0, b""), start)
 
+    def stored_head(self, reader: Reader) -> tuple[HeadRecord, list[Append]]:
+        """The head, and what to append first if nothing is stored yet."""
+        if head := history.read_head(reader, self.address):
+            return head, []
+        start = genesis(self.defined())
+        head = journal.write_head(self.address, start, 0, clock.now(), 0, {})
+        records = (
+            [CommitRecord(0, start.digest, b"")],
+            [journal.write_snapshot(self.address, start)],
+        )
+        return head, [Append(self.address, None, head, *records)]
+
     def _page(self, query: PageQuery) -> Page:
         with self.engine.driver.reader() as reader:
             record = history.read_head(reader, self.address) or self.head(reader).record
@@ -188,9 +196,3 @@ class Instance:
             pruner = Pruner(self.engine, job.definition.retention, job.definition.version)
             pruner.sweep_idle_near(self.address)
         return outcomes
-
-
-def effective_lifetime(definition: Definition[Any, Any] | None, engine: Engine) -> Lifetime:
-    if definition is not None and definition.durable == engine.driver.durable:
-        return definition.lifetime
-    return "workspace-durable" if engine.driver.durable else "process"

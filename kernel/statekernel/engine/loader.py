@@ -7,7 +7,7 @@ import msgspec
 
 from statekernel import clock
 from statekernel.core import journal, keys
-from statekernel.core.journal import Revision
+from statekernel.core.journal import Acked, Revision
 from statekernel.core.names import Address
 from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord
 from statekernel.drivers.base import Turn
@@ -36,11 +36,11 @@ class Loader:
         self._digest = journal.check_commit(self._address, self._number, self._digest, record)
         self._unapplied.append(record)
         self._backlog += journal.weight(record.body)
-        if journal.snapshot_due(self._backlog, self._head.document.size):
+        if journal.snapshot_due(self._backlog, self._head.size):
             self._apply()
             self._backlog = 0
             self._snapshots.append(journal.write_snapshot(self._address, self._head))
-            self._buffer(self._head.document.size)
+            self._buffer(self._head.size)
 
     def add_key(self, record: KeyRecord) -> None:
         keys.read_key(self._address, record)
@@ -50,9 +50,14 @@ class Loader:
         self.key_count += 1
         self._buffer(journal.weight(record.body) + len(record.key))
 
-    def finish(self) -> HeadRecord:
+    def finish(
+        self, consumers: dict[str, Acked] | None = None, held: int | None = None
+    ) -> HeadRecord:
+        """Unless `held` says otherwise, all pending work is held: the original may yet do it."""
         self._apply()
-        return self._flush()
+        agenda = self._head.agenda.holding(self._number if held is None else held)
+        self._head = msgspec.structs.replace(self._head, agenda=agenda)
+        return self._flush(consumers)
 
     def _apply(self) -> None:
         self._head = journal.advance(self._address, self._head, self._unapplied)
@@ -65,9 +70,10 @@ class Loader:
         if self._buffered >= CHUNK_BYTES:
             self._flush()
 
-    def _flush(self) -> HeadRecord:
+    def _flush(self, consumers: dict[str, Acked] | None = None) -> HeadRecord:
         head = msgspec.structs.replace(self._head, backlog=self._backlog)
-        record = journal.write_head(self._address, head, self._oldest, clock.now(), self.key_count)
+        summary = self._oldest, clock.now(), self.key_count, consumers or {}
+        record = journal.write_head(self._address, head, *summary)
         if self._turn is not None:
             records = self._commits, self._snapshots, self._keys
             self._turn.append([Append(self._address, self._stored, record, *records)])

@@ -99,7 +99,8 @@ class Pruner:
             head = history.read_head(turn, address)
             if head is None or not (step := self._plan(turn, address, head, _STEP)):
                 return None
-            record = journal.trim_head(address, head, step.oldest, len(step.forget))
+            keys = max(0, journal.read_head(address, head).keys - len(step.forget))
+            record = journal.amend_head(address, head, step.oldest, keys=keys)
             turn.append([Append(address, head, record, [], step.snapshots, [], step.forget)])
         return step
 
@@ -124,7 +125,8 @@ class Pruner:
         for address, head in heads:
             with suppress(Corrupt):  # A damaged head proves nothing about when it was last used.
                 summary = journal.read_head(address, head)
-                if summary.updated_at < cutoff and summary.version <= self._version:
+                unused = summary.updated_at < cutoff and summary.version <= self._version
+                if unused and head.due is None and pruning.consumed(summary, head) == head.revision:
                     idle.append(address)
         return idle
 

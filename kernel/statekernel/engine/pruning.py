@@ -42,7 +42,7 @@ def plan(
 def oldest_to_keep(
     reader: Reader, address: Address, head: HeadRecord, retention: Retention, now: int, most: int
 ) -> int:
-    furthest = min(head.revision, head.oldest + most)
+    furthest = min(consumed(journal.read_head(address, head), head), head.oldest + most)
     oldest = head.oldest
     if retention.revisions is not None:
         oldest = max(oldest, min(furthest, head.revision - retention.revisions + 1))
@@ -52,6 +52,11 @@ def oldest_to_keep(
         times = _commit_times(reader, address, oldest, furthest)
         oldest += sum(1 for _ in takewhile(lambda at: at < cutoff, times))
     return oldest
+
+
+def consumed(summary: journal.Summary, head: HeadRecord) -> int:
+    """The revision up to which every consumer has acknowledged."""
+    return min([head.revision, *(acked.revision for acked in summary.consumers.values())])
 
 
 def _commit_times(reader: Reader, address: Address, after: int, last: int) -> Iterator[int]:

@@ -80,7 +80,10 @@ def repair(reader: Reader, turn: Turn | None, address: Address) -> Repair:
                 loader.add_key(key)
         for name in blocked:
             loader.add_key(_blocking_key(name, keyless[name]))
-        loader.finish()
+        summary = journal.read_head(address, head) if head else None
+        # With commits lost, work that they finished is pending again, and must not just run.
+        held = summary.held if summary and head and end == head.revision else None
+        loader.finish(summary.consumers if summary else None, held)
 
     oldest = head.oldest if head else first_snapshot
     newest = head.revision if head else max(end, remains.last_commit())

@@ -63,7 +63,8 @@ def export(reader: Reader, address: Address, head: HeadRecord) -> Iterator[bytes
     for keys in audit.key_chunks(reader, address, head):
         yield archive.write_lines(map(archive.KeyLine.of, keys))
         key_count += len(keys)
-    yield archive.write_lines([archive.End(number, digest.hex(), key_count)])
+    consumers = journal.read_head(address, head).consumers
+    yield archive.write_lines([archive.End(number, digest.hex(), key_count, consumers)])
 
 
 def import_lines(
@@ -155,8 +156,11 @@ class _Importer:
             loader.add_key(record)
             self._last_key = record.key
         else:
-            head = loader.finish()
-            if archive.End(head.revision, head.digest.hex(), loader.key_count) != line:
+            head = loader.finish(line.consumers)
+            if (
+                archive.End(head.revision, head.digest.hex(), loader.key_count, line.consumers)
+                != line
+            ):
                 raise InvalidInput("commits or keys before this `end` line are missing")
             self.loader = None
             self.copied[self._address] = (

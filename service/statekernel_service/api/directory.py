@@ -16,7 +16,7 @@ from statekernel.core.definition import Lifetime
 from statekernel.core.names import NAME_PATTERN, Address
 from statekernel.core.schemas import json_schema
 from statekernel.engine.engine import Engine
-from statekernel.engine.instance import effective_lifetime
+from statekernel.engine.info import effective_lifetime
 from statekernel_client import wire
 from statekernel_service.api.openapi import documented, documented_text
 from statekernel_service.api.requests import caller_of, catalog_of, metrics_of, state_of

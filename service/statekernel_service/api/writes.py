@@ -10,8 +10,8 @@ from starlette.responses import Response
 from statekernel import Budgets, InvalidInput, StateError
 from statekernel.clock import Deadline
 from statekernel.core.cursor import parse_position
+from statekernel.core.events import SPELLING_ALLOWANCE
 from statekernel.core.raw import NULL
-from statekernel.core.reduce import SPELLING_ALLOWANCE
 from statekernel.core.writes import Write
 from statekernel.engine.instance import Instance
 from statekernel_client import wire

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from statekernel import Budgets
-from statekernel.core.reduce import SPELLING_ALLOWANCE
+from statekernel.core.events import SPELLING_ALLOWANCE
 from statekernel_service.catalog import Catalog
 from statekernel_service.mcp.endpoint import SEAT
 from statekernel_service.mcp.seat import Seat

@@ -8,8 +8,8 @@ from statekernel.clock import Deadline
 from statekernel.core.changes import PageQuery
 from statekernel.core.codec import dump_untyped
 from statekernel.core.cursor import Position, parse_position
+from statekernel.core.events import invalid_event
 from statekernel.core.misfit import Misfit
-from statekernel.core.reduce import invalid_event
 from statekernel.core.writes import Write
 from statekernel_client import wire
 from statekernel_service.mcp import excerpts

@@ -1,7 +1,7 @@
 """Prints `generated.py`: the statements as text, so that a hook need not import SQLAlchemy."""
 
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.schema import CreateTable
+from sqlalchemy.schema import CreateIndex, CreateTable
 
 from statekernel.drivers.statements import STATEMENTS
 from statekernel.drivers.tables import Table
@@ -13,6 +13,7 @@ def render() -> str:
     lines.append("SCHEMA = (")
     for table in Table.metadata.sorted_tables:
         lines.append(f"    {_quoted(CreateTable(table).compile(dialect=dialect))},")
+        lines += [f"    {_quoted(CreateIndex(i).compile(dialect=dialect))}," for i in table.indexes]
     lines.append(")")
     for name, statement in STATEMENTS.items():
         compiled = statement.compile(dialect=dialect)

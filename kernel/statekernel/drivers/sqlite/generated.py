@@ -2,16 +2,21 @@
 
 SCHEMA = (
     "CREATE TABLE sk_commits ( stream INTEGER NOT NULL, revision INTEGER NOT NULL, digest BLOB NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream, revision) )",
-    "CREATE TABLE sk_heads ( stream INTEGER NOT NULL, state TEXT NOT NULL, instance TEXT NOT NULL, revision INTEGER NOT NULL, digest BLOB NOT NULL, oldest INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream), UNIQUE (state, instance) )",
+    "CREATE TABLE sk_heads ( stream INTEGER NOT NULL, state TEXT NOT NULL, instance TEXT NOT NULL, revision INTEGER NOT NULL, digest BLOB NOT NULL, oldest INTEGER NOT NULL, body BLOB NOT NULL, due INTEGER, PRIMARY KEY (stream), UNIQUE (state, instance) )",
+    "CREATE INDEX sk_due ON sk_heads (due) WHERE due IS NOT NULL",
     'CREATE TABLE sk_keys ( stream INTEGER NOT NULL, "key" BLOB NOT NULL, revision INTEGER NOT NULL, used_at INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream, "key") ) WITHOUT ROWID',
+    "CREATE TABLE sk_parts ( stream INTEGER NOT NULL, name BLOB NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream, name) )",
     "CREATE TABLE sk_snapshots ( stream INTEGER NOT NULL, revision INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (stream, revision) )",
 )
 
 # (of)
-HEAD = "SELECT sk_heads.revision, sk_heads.digest, sk_heads.oldest, sk_heads.body FROM sk_heads WHERE sk_heads.stream = ?"
+HEAD = "SELECT sk_heads.revision, sk_heads.digest, sk_heads.oldest, sk_heads.body, sk_heads.due FROM sk_heads WHERE sk_heads.stream = ?"
 
 # (s, i, count)
-INSTANCES = "SELECT sk_heads.state, sk_heads.instance, sk_heads.revision, sk_heads.digest, sk_heads.oldest, sk_heads.body FROM sk_heads WHERE (sk_heads.state, sk_heads.instance) > (?, ?) ORDER BY sk_heads.state, sk_heads.instance LIMIT ? OFFSET 0"
+INSTANCES = "SELECT sk_heads.state, sk_heads.instance, sk_heads.revision, sk_heads.digest, sk_heads.oldest, sk_heads.body, sk_heads.due FROM sk_heads WHERE (sk_heads.state, sk_heads.instance) > (?, ?) ORDER BY sk_heads.state, sk_heads.instance LIMIT ? OFFSET 0"
+
+# (until)
+DUE = "SELECT sk_heads.state, sk_heads.instance, sk_heads.revision, sk_heads.digest, sk_heads.oldest, sk_heads.body, sk_heads.due FROM sk_heads WHERE sk_heads.due <= ?"
 
 # (of, last)
 SNAPSHOT = "SELECT sk_snapshots.revision, sk_snapshots.body FROM sk_snapshots WHERE sk_snapshots.stream = ? AND sk_snapshots.revision <= ? ORDER BY sk_snapshots.revision DESC LIMIT 1 OFFSET 0"
@@ -34,11 +39,14 @@ KEYS_PAST_COUNT = 'SELECT sk_keys."key" FROM sk_keys WHERE sk_keys.stream = ? OR
 # (of, before, count)
 KEYS_PAST_AGE = 'SELECT sk_keys."key" FROM sk_keys WHERE sk_keys.stream = ? AND sk_keys.used_at < ? LIMIT ? OFFSET 0'
 
-# (stream, state, instance, revision, digest, oldest, body)
-ADD_HEAD = "INSERT INTO sk_heads (stream, state, instance, revision, digest, oldest, body) VALUES (?, ?, ?, ?, ?, ?, ?)"
+# (of, first, last, count)
+PARTS = "SELECT sk_parts.name, sk_parts.body FROM sk_parts WHERE sk_parts.stream = ? AND sk_parts.name BETWEEN ? AND ? ORDER BY sk_parts.name LIMIT ? OFFSET 0"
 
-# (revision, digest, oldest, body, of, was, was_body)
-MOVE_HEAD = "UPDATE sk_heads SET revision=?, digest=?, oldest=?, body=? WHERE sk_heads.stream = ? AND sk_heads.digest = ? AND sk_heads.body = ?"
+# (stream, state, instance, revision, digest, oldest, body, due)
+ADD_HEAD = "INSERT INTO sk_heads (stream, state, instance, revision, digest, oldest, body, due) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+
+# (revision, digest, oldest, body, due, of, was, was_body)
+MOVE_HEAD = "UPDATE sk_heads SET revision=?, digest=?, oldest=?, body=?, due=? WHERE sk_heads.stream = ? AND sk_heads.digest = ? AND sk_heads.body = ?"
 
 # (stream, revision, digest, body)
 ADD_COMMIT = "INSERT INTO sk_commits (stream, revision, digest, body) VALUES (?, ?, ?, ?)"
@@ -49,6 +57,9 @@ ADD_SNAPSHOT = "INSERT INTO sk_snapshots (stream, revision, body) VALUES (?, ?, 
 # (stream, key, revision, used_at, body)
 ADD_KEY = 'INSERT INTO sk_keys (stream, "key", revision, used_at, body) VALUES (?, ?, ?, ?, ?)'
 
+# (stream, name, body)
+ADD_PART = "INSERT INTO sk_parts (stream, name, body) VALUES (?, ?, ?)"
+
 # (of, oldest)
 TRIM_COMMITS = "DELETE FROM sk_commits WHERE sk_commits.stream = ? AND sk_commits.revision < ?"
 
@@ -57,6 +68,9 @@ TRIM_SNAPSHOTS = "DELETE FROM sk_snapshots WHERE sk_snapshots.stream = ? AND sk_
 
 # (of, wanted)
 FORGET_KEY = 'DELETE FROM sk_keys WHERE sk_keys.stream = ? AND sk_keys."key" = ?'
+
+# (of, first, last)
+FORGET_PARTS = "DELETE FROM sk_parts WHERE sk_parts.stream = ? AND sk_parts.name BETWEEN ? AND ?"
 
 # (of)
 DROP_HEAD = "DELETE FROM sk_heads WHERE sk_heads.stream = ?"
@@ -69,3 +83,6 @@ DROP_SNAPSHOTS = "DELETE FROM sk_snapshots WHERE sk_snapshots.stream = ?"
 
 # (of)
 DROP_KEYS = "DELETE FROM sk_keys WHERE sk_keys.stream = ?"
+
+# (of)
+DROP_PARTS = "DELETE FROM sk_parts WHERE sk_parts.stream = ?"

@@ -14,7 +14,7 @@ from statekernel.drivers.sqlite.failures import translated
 from statekernel.drivers.sqlite.pool import Pool
 from statekernel.drivers.sqlite.transactions import SqliteReader, stream_of
 
-TABLES = ("sk_heads", "sk_commits", "sk_snapshots", "sk_keys")
+TABLES = ("sk_heads", "sk_commits", "sk_snapshots", "sk_keys", "sk_parts")
 NAMES = "SELECT stream, state, instance FROM sk_heads"
 
 

@@ -12,7 +12,14 @@ import msgspec
 from lz4.block import LZ4BlockError, compress, decompress  # type: ignore[import-untyped]
 
 from statekernel.core.names import Address
-from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord, SnapshotRecord
+from statekernel.core.stored import (
+    Append,
+    CommitRecord,
+    HeadRecord,
+    KeyRecord,
+    PartRecord,
+    SnapshotRecord,
+)
 from statekernel.drivers.base import HeadMoved, Reader, Turn, within
 from statekernel.drivers.sqlite import generated as sql
 from statekernel.drivers.sqlite.database import BUSY_MILLISECONDS
@@ -22,6 +29,8 @@ from statekernel.drivers.sqlite.turnstile import Turnstile
 from statekernel.errors import OutcomeUnknown
 
 R = TypeVar("R")
+
+_DROPS = sql.DROP_HEAD, sql.DROP_COMMITS, sql.DROP_SNAPSHOTS, sql.DROP_KEYS, sql.DROP_PARTS
 
 
 @lru_cache(maxsize=4096)
@@ -54,6 +63,11 @@ class _Listed(msgspec.Struct, array_like=True):
     digest: bytes
     oldest: int
     body: bytes
+    due: int | None
+
+    def pair(self) -> tuple[Address, HeadRecord]:
+        state, instance, *head = msgspec.structs.astuple(self)
+        return Address(state, instance), HeadRecord(*head)
 
 
 class SqliteReader(Reader):
@@ -131,12 +145,15 @@ class SqliteReader(Reader):
             rows += self._all(sql.KEYS_PAST_AGE, (stream, before, limit), list[bytes])
         return list({row[0] for row in rows})[:limit]
 
+    def parts(self, address: Address, first: bytes, last: bytes, limit: int) -> list[PartRecord]:
+        return self._all(sql.PARTS, (stream_of(address), first, last, limit), PartRecord)
+
+    def due(self, until: int) -> list[tuple[Address, HeadRecord]]:
+        return [row.pair() for row in self._all(sql.DUE, (until,), _Listed)]
+
     def instances(self, after: Address, limit: int) -> list[tuple[Address, HeadRecord]]:
         rows = self._all(sql.INSTANCES, (after.state, after.instance, limit), _Listed)
-        return [
-            (Address(r.state, r.instance), HeadRecord(r.revision, r.digest, r.oldest, r.body))
-            for r in rows
-        ]
+        return [row.pair() for row in rows]
 
     def close(self) -> None:
         self._finish()
@@ -193,9 +210,13 @@ class SqliteTurn(SqliteReader, Turn):
             self._execute(sql.ADD_KEY, (stream, key.key, key.revision, key.used_at, key.body))
         for snapshot in append.snapshots:
             self._execute(sql.ADD_SNAPSHOT, (stream, snapshot.revision, compress(snapshot.body)))
+        for names in append.forget_parts:
+            self._execute(sql.FORGET_PARTS, (stream, *names))
+        for part in append.parts:
+            self._execute(sql.ADD_PART, (stream, part.name, part.body))
 
     def drop(self, address: Address) -> None:
-        for statement in (sql.DROP_HEAD, sql.DROP_COMMITS, sql.DROP_SNAPSHOTS, sql.DROP_KEYS):
+        for statement in _DROPS:
             self._all(statement, (stream_of(address),), tuple)
 
     def shrink(self, pages: int) -> bool:

@@ -1,0 +1,69 @@
+"""A named reader of an instance's history that resumes where it last acknowledged."""
+
+from collections.abc import AsyncIterator, Iterator
+from typing import TYPE_CHECKING, Any
+
+from statekernel.core.changes import Change, Page
+from statekernel.core.cursor import parse_position
+from statekernel.core.reports import ConsumerStatus
+from statekernel.handle import At, Handle, off_loop
+
+if TYPE_CHECKING:
+    from statekernel.async_store import AsyncStore
+    from statekernel.store import Store
+
+
+class Consumer:
+    """Made by `Store.consumer`. What is not acknowledged is delivered again, and is not pruned."""
+
+    def __init__(
+        self, store: "Store[Any, Any]", handle: Handle[Any, Any], name: str, after: At | None
+    ) -> None:
+        self._store, self._handle = store, handle
+        start = None if after is None else parse_position(after, "after")
+        self.status: ConsumerStatus = handle.backend.consumers().open(name, start)
+        """As of its opening, or of the last `ack`."""
+
+    def changes(self, *, limit: int = 100) -> Page:
+        """The first changes that are not acknowledged."""
+        return self._store.changes(after=self.status.cursor, limit=limit)
+
+    def watch(self, *, timeout: float | None = None) -> Iterator[Change]:
+        """The changes that are not acknowledged, then live ones."""
+        return self._store.watch(after=self.status.cursor, timeout=timeout)
+
+    def ack(self, through: Change | Page | At) -> None:
+        """Record, durably, that everything up to and including this is dealt with."""
+        at = through.cursor if isinstance(through, Change | Page) else through
+        consumers = self._handle.backend.consumers()
+        self.status = consumers.ack(self.status.name, parse_position(at, "what is acknowledged"))
+
+    def delete(self) -> bool:
+        """Forget the consumer, so that pruning no longer waits for it."""
+        return self._handle.backend.consumers().delete(self.status.name)
+
+    def __repr__(self) -> str:
+        return f"<Consumer {self.status.name} of {self._handle.address} at {self.status.revision}>"
+
+
+class AsyncConsumer:
+    """Made by `AsyncStore.consumer`. Each call is documented on `Consumer`."""
+
+    def __init__(self, store: "AsyncStore[Any, Any]", consumer: Consumer) -> None:
+        self._store, self._consumer = store, consumer
+
+    @property
+    def status(self) -> ConsumerStatus:
+        return self._consumer.status
+
+    async def changes(self, *, limit: int = 100) -> Page:
+        return await self._store.changes(after=self.status.cursor, limit=limit)
+
+    def watch(self, *, timeout: float | None = None) -> AsyncIterator[Change]:
+        return self._store.watch(after=self.status.cursor, timeout=timeout)
+
+    async def ack(self, through: Change | Page | At) -> None:
+        await off_loop(self._consumer.ack, through)
+
+    async def delete(self) -> bool:
+        return await off_loop(self._consumer.delete)

@@ -1,0 +1,183 @@
+"""The rules of effects and timers.
+
+A timer leaves the agenda in the commit that delivers it, so it fires once. An effect stays until
+its outcome is delivered, so it runs at least once. Whatever the reducer makes of a delivery, there
+is a commit that says so, and no later write is blocked.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from statekernel.core import actions, raw
+from statekernel.core.agenda import (
+    OUTCOME,
+    Edits,
+    Effect,
+    Item,
+    Queue,
+    Timer,
+    effect_key,
+    timer_key,
+)
+from statekernel.core.context import mint
+from statekernel.core.definition import Definition
+from statekernel.core.draft import Draft
+from statekernel.core.events import Accepted, EffectOutcome, accept_event
+from statekernel.core.journal import to_datetime
+from statekernel.core.migrate import check_not_newer
+from statekernel.core.writes import Outcome, Write
+from statekernel.errors import LeaseLost, MigrationMissing, NotFound, Rejected, StateError
+
+TIMER = "@timer"
+_LONGEST_BACKOFF = 3600.0
+
+_parse_outcome = msgspec.json.Decoder(EffectOutcome).decode
+
+
+def fires(definition: Definition[Any, Any], queue: Queue) -> bool:
+    """A timer whose event this code does not know waits for a process that does."""
+    claimed, name = queue
+    return not claimed and (name == OUTCOME or name in definition.event_codecs)
+
+
+def fire_timers(draft: Draft) -> Draft:
+    """Deliver what is due, outside the time budget of the write that the draft was made for."""
+    definition, agenda, deadline = draft.definition, draft.head.agenda, draft.write.deadline
+    queues = [queue for queue in agenda.queues() if fires(definition, queue)]
+    remaining, draft.write = deadline.remaining(), Write("events", deadline, actor=TIMER)
+    # Code that does not fit the stored state leaves the timers to code that does.
+    with suppress(StateError):
+        for key, item in agenda.due_in(queues, draft.now):
+            if draft.head.version != definition.version:
+                check_not_newer(definition, draft.head.version)
+                draft.migrate()
+            if draft.head.agenda.items.get(key) is not item:
+                continue  # An earlier timer cancelled or replaced it.
+            if isinstance(item, Timer):
+                _deliver(draft, key, item)
+            else:
+                _settle(draft, item, None, "the last attempt's lease ran out")
+    deadline.resume(remaining)
+    return draft
+
+
+def act(draft: Draft, action: actions.Action) -> Outcome:
+    match action:
+        case actions.ClaimEffect():
+            return _claim(draft, action)
+        case actions.ExtendLease():
+            return _extend(draft, action)
+        case actions.ResolveEffect():
+            return _resolve(draft, action)
+        case actions.ReleaseWork():
+            return _release(draft)
+        case actions.DiscardWork():
+            return _discard(draft, action.id)
+    return draft.outcome(skipped=True)
+
+
+def _claim(draft: Draft, action: actions.ClaimEffect) -> Outcome:
+    agenda, names = draft.head.agenda, action.names
+    queues = [queue for queue in agenda.queues() if queue[0] and (not names or queue[1] in names)]
+    for key, effect in agenda.due_in(queues, draft.now):
+        assert isinstance(effect, Effect)
+        lease, ends = mint(key, draft.head.digest, draft.now), _later(draft, action.lease_seconds)
+        effect = replace(effect, attempt=effect.attempt + 1, lease=lease, due=ends)
+        draft.note("effect.claimed", _facts(effect), {key: effect})
+        what = effect.id, effect.name, effect.payload, effect.attempt, effect.attempts
+        return draft.outcome(reply=raw.encode(actions.Claim(*what, lease, to_datetime(ends))))
+    return draft.outcome(skipped=True)
+
+
+def _extend(draft: Draft, action: actions.ExtendLease) -> Outcome:
+    effect = _leased(draft, action.id, action.lease)
+    effect = replace(effect, due=_later(draft, action.lease_seconds))
+    draft.note("effect.extended", _facts(effect), {effect_key(effect.id): effect})
+    return draft.outcome()
+
+
+def _resolve(draft: Draft, action: actions.ResolveEffect) -> Outcome:
+    effect = _leased(draft, action.id, action.lease)
+    draft.definition.budgets.check_value(raw.encode(action.result), "the result")
+    if action.error is None or not action.retry or effect.attempt >= effect.attempts:
+        return _settle(draft, effect, action.result, action.error)
+    doubled = effect.backoff * 2 ** min(effect.attempt - 1, 40)
+    pause = min(doubled, max(effect.backoff, _LONGEST_BACKOFF))
+    effect = replace(effect, lease=None, error=action.error, due=_later(draft, pause))
+    facts = _facts(effect) | {"error": action.error}
+    draft.note("effect.failed", facts, {effect_key(effect.id): effect})
+    return draft.outcome()
+
+
+def _leased(draft: Draft, id: str, lease: str) -> Effect:
+    """A lease that has run out still counts, until someone else claims the effect."""
+    effect = draft.head.agenda.items.get(effect_key(id))
+    if isinstance(effect, Effect) and effect.lease == lease:
+        return effect
+    fate = "was claimed again" if isinstance(effect, Effect) else "is no longer pending"
+    raise LeaseLost(f"this lease no longer holds: the effect {fate} in {draft.address}")
+
+
+def _settle(draft: Draft, effect: Effect, result: Any, error: str | None) -> Outcome:
+    what = effect.id, effect.name, effect.payload
+    outcome = raw.encode(EffectOutcome(*what, error is None, result, error, effect.attempt))
+    timer = Timer(effect.id, OUTCOME, Raw(outcome), effect.revision, effect.place, draft.now)
+    return _deliver(draft, effect_key(effect.id), timer)
+
+
+def _deliver(draft: Draft, key: str, timer: Timer) -> Outcome:
+    facts = {"id": timer.id, "event": timer.name, "payload": timer.payload}
+    try:
+        outcome = draft.apply(_accept(draft, timer.name, bytes(timer.payload)), {key: None})
+    except MigrationMissing:
+        raise
+    except StateError as refusal:
+        # A rejection is the reducer's answer. After any other refusal, mended code may try again.
+        kept = None if isinstance(refusal, Rejected) else replace(timer, failure=refusal.code)
+        reason = {"code": refusal.code, "detail": refusal.message.encode(errors="replace").decode()}
+        draft.note("delivery.refused", facts | reason, {key: kept})
+        return draft.outcome()
+    if outcome.skipped:
+        draft.note("delivery.skipped", facts, {key: None})
+    return draft.outcome(reply=outcome.reply)
+
+
+def _accept(draft: Draft, name: str, payload: bytes) -> Accepted:
+    if name == OUTCOME:
+        return Accepted(name, _parse_outcome(payload), payload, payload)
+    return accept_event(draft.definition, name, payload)
+
+
+def _release(draft: Draft) -> Outcome:
+    agenda = draft.head.agenda
+    edits: Edits = {
+        key: replace(item, failure=None)
+        for key, item in agenda.items.items()
+        if isinstance(item, Timer) and item.failure
+    }
+    count = sum(key in edits or agenda.is_held(item) for key, item in agenda.items.items())
+    if count:
+        draft.head = replace(draft.head, agenda=agenda.holding(0))
+        draft.note("work.released", {"count": count}, edits)
+    return draft.outcome(skipped=not count, reply=raw.encode(count))
+
+
+def _discard(draft: Draft, id: str) -> Outcome:
+    for key in (effect_key(id), timer_key(id)):
+        if item := draft.head.agenda.items.get(key):
+            draft.note("work.discarded", _facts(item), {key: None})
+            return draft.outcome()
+    raise NotFound(f"{draft.address} has no pending effect or timer with this id")
+
+
+def _later(draft: Draft, seconds: float) -> int:
+    return draft.now + round(seconds * 1e6)
+
+
+def _facts(item: Item) -> dict[str, Any]:
+    attempt = {"attempt": item.attempt} if isinstance(item, Effect) else {}
+    return {"id": item.id, "name": item.name, **attempt}

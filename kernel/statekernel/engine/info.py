@@ -1,0 +1,59 @@
+"""Where an instance lives and how it stands."""
+
+from typing import Any
+
+from statekernel import clock
+from statekernel.backend import Info, runtime_id
+from statekernel.core.definition import Definition, Lifetime
+from statekernel.core.names import Address
+from statekernel.core.pending import stuck
+from statekernel.core.reports import Opening
+from statekernel.core.stored import HeadRecord
+from statekernel.drivers.base import Reader
+from statekernel.engine.engine import Engine
+from statekernel.engine.instance import Instance
+
+
+def info_of(instance: Instance) -> Info:
+    driver, definition = instance.engine.driver, instance.definition
+    with driver.reader() as reader:
+        head = instance.head(reader)
+        opening = _opening(reader, instance.address, head.record)
+    revision = head.revision
+    degraded = instance.engine.faults() + stuck(definition, revision.agenda, clock.now())
+    if definition and definition.version != revision.version:
+        degraded.append(f"stored at version {revision.version}, defined at {definition.version}")
+    if definition and definition.durable and not driver.durable:
+        degraded.append("a durable definition is on storage that is not durable")
+    return Info(
+        state=instance.address.state,
+        instance=instance.address.instance,
+        lifetime=effective_lifetime(definition, instance.engine),
+        durable=driver.durable,
+        location=driver.location,
+        rule=instance.engine.rule,
+        runtime_id=runtime_id(),
+        revision=revision.number,
+        cursor=revision.cursor,
+        oldest=head.record.oldest,
+        version=revision.version,
+        size=revision.document.size,
+        opening=opening,
+        timers="worker" if instance.engine.fires_timers else "next-write",
+        degraded=degraded,
+    )
+
+
+def _opening(reader: Reader, address: Address, head: HeadRecord) -> Opening:
+    snapshot = reader.snapshot(address, head.revision)
+    if snapshot is None:
+        return Opening(0, 0, 0)
+    commits = reader.commits(address, snapshot.revision + 1, head.revision)
+    size = len(snapshot.body) + sum(len(commit.body) for commit in commits)
+    return Opening(snapshot.revision, len(commits), size)
+
+
+def effective_lifetime(definition: Definition[Any, Any] | None, engine: Engine) -> Lifetime:
+    if definition is not None and definition.durable == engine.driver.durable:
+        return definition.lifetime
+    return "workspace-durable" if engine.driver.durable else "process"

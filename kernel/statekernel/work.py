@@ -1,0 +1,125 @@
+"""`store.work`: an instance's effects and timers, for runners and for their owner."""
+
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from statekernel.clock import Deadline
+from statekernel.core import actions, raw
+from statekernel.core.actions import DEFAULT_LEASE, Claim
+from statekernel.core.changes import PageQuery
+from statekernel.core.codec import dump_untyped
+from statekernel.core.cursor import parse_position
+from statekernel.core.misfit import Misfit, explain
+from statekernel.core.pending import Pending
+from statekernel.errors import InvalidInput
+from statekernel.handle import Handle, off_loop
+from statekernel.results import Receipt
+
+S = TypeVar("S")
+
+_LOOK_AGAIN = 0.1  # A backoff, a lease or a timer comes due without any commit to announce it.
+
+
+class Work(Generic[S]):
+    def __init__(self, handle: Handle[S, Any]) -> None:
+        self._handle = handle
+
+    def pending(self, *, limit: int = 100) -> Pending:
+        """The effects and timers that have not ended, earliest first."""
+        return self._handle.backend.pending(limit)
+
+    def claim(
+        self, *names: str, lease_seconds: float = DEFAULT_LEASE, wait: float = 0
+    ) -> Claim | None:
+        """Lease the effect that has been due longest: of these names, or else of any.
+
+        With none due within `wait` seconds, give None and commit nothing.
+        """
+        waiting, wanted = Deadline(wait), list(names) or None
+        while True:
+            receipt = self._act(actions.ClaimEffect, names=wanted, lease_seconds=lease_seconds)
+            if not receipt.skipped:
+                return receipt.reply_as(Claim)
+            if not waiting.remaining():
+                return None
+            query = PageQuery(parse_position(receipt.cursor, "cursor"), limit=1)
+            self._handle.backend.changes(query, min(waiting.remaining(), _LOOK_AGAIN))
+
+    def extend(self, claim: Claim, lease_seconds: float = DEFAULT_LEASE) -> None:
+        """Have the lease end this long from now. Raises `LeaseLost` if it no longer holds."""
+        self._act(actions.ExtendLease, id=claim.id, lease=claim.lease, lease_seconds=lease_seconds)
+
+    def resolve(self, claim: Claim, result: object = None) -> Receipt[S]:
+        """End the effect in success. The same result again replays; another one conflicts."""
+        return self._act(actions.ResolveEffect, id=claim.id, lease=claim.lease, result=result)
+
+    def fail(self, claim: Claim, error: str, *, retry: bool = True) -> Receipt[S]:
+        """End the attempt in failure; and the effect too, without `retry` or attempts left."""
+        outcome = {"error": str(error), "retry": retry}
+        return self._act(actions.ResolveEffect, id=claim.id, lease=claim.lease, **outcome)
+
+    def fire_timers(self) -> None:
+        """Commit the timers that are due, as any write would."""
+        self._act(actions.FireTimers)
+
+    def release(self) -> int:
+        """Let held work run, and deliver again what the reducer failed on. Gives how many."""
+        return self._act(actions.ReleaseWork).reply_as(int)
+
+    def discard(self, id: str) -> None:
+        """Remove an effect or a timer. The reducer is not told."""
+        self._act(actions.DiscardWork, id=id)
+
+    def _act(self, kind: type[actions.Action], **arguments: object) -> Receipt[S]:
+        handle = self._handle
+        try:
+            action = msgspec.convert(raw.parse(dump_untyped(arguments)), kind)
+        except (Misfit, msgspec.ValidationError) as error:
+            misfit = error if isinstance(error, Misfit) else explain(error)
+            raise InvalidInput(f"cannot {kind.verb} with these arguments: {misfit}") from None
+        except RecursionError:
+            raise handle.definition.budgets.too_deep("the result") from None
+        return handle.receipts(handle.backend.write(action.write(handle.deadline(None))))[0]
+
+
+class AsyncWork(Generic[S]):
+    """Each call is documented on `Work`."""
+
+    def __init__(self, work: Work[S]) -> None:
+        self._work = work
+
+    async def pending(self, *, limit: int = 100) -> Pending:
+        return await off_loop(self._work.pending, limit=limit)
+
+    async def claim(
+        self, *names: str, lease_seconds: float = DEFAULT_LEASE, wait: float = 0
+    ) -> Claim | None:
+        # In slices, so that no thread goes on claiming for a task that was cancelled.
+        waiting = Deadline(wait)
+        while True:
+            options = {
+                "lease_seconds": lease_seconds,
+                "wait": min(waiting.remaining(), _LOOK_AGAIN),
+            }
+            claim = await off_loop(self._work.claim, *names, **options)
+            if claim or not waiting.remaining():
+                return claim
+
+    async def extend(self, claim: Claim, lease_seconds: float = DEFAULT_LEASE) -> None:
+        await off_loop(self._work.extend, claim, lease_seconds)
+
+    async def resolve(self, claim: Claim, result: object = None) -> Receipt[S]:
+        return await off_loop(self._work.resolve, claim, result)
+
+    async def fail(self, claim: Claim, error: str, *, retry: bool = True) -> Receipt[S]:
+        return await off_loop(self._work.fail, claim, error, retry=retry)
+
+    async def fire_timers(self) -> None:
+        await off_loop(self._work.fire_timers)
+
+    async def release(self) -> int:
+        return await off_loop(self._work.release)
+
+    async def discard(self, id: str) -> None:
+        await off_loop(self._work.discard, id)
