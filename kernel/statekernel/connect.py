@@ -20,6 +20,7 @@ from statekernel.scope import current_scope
 
 _WORKER_SCHEMES = ("http", "https", "unix")
 _REMOTE = "statekernel_client.remote:Remote"
+_STAGING = "statekernel_client.outbox.backend:StagingRemote"
 _DRIVERS = {
     "memory": "statekernel.drivers.memory:from_url",
     "sqlite": "statekernel.drivers.sqlite:from_url",
@@ -114,7 +115,7 @@ def open_backend(
     outbox: bool = False,
 ) -> Backend:
     if target.is_worker:
-        remote: Backend = _load(_REMOTE)(target, address, definition, token)
+        remote: Backend = _load(_STAGING if outbox else _REMOTE)(target, address, definition, token)
         return remote
     driver = open_driver(target)
     try:

@@ -65,6 +65,12 @@ def listed(root: str) -> list[Grant]:
     return list(_read(root).values())
 
 
+def holder(root: str, digest: str) -> Caller | None:
+    """Who has the token with this SHA-256, unless it is revoked."""
+    grant = _read(root).get(digest)
+    return grant.caller() if grant else None
+
+
 def revoke(root: str, id: str) -> Grant:
     if any(grant.id == id for grant in listed(root)):
         with _editing(root) as grants:

@@ -137,8 +137,10 @@ def test_a_worker_that_does_not_answer_does_not_block(listens):
         if listens:
             worker.listen()
         env = {**os.environ, "STATEKERNEL_URL": f"http://127.0.0.1:{worker.getsockname()[1]}"}
-        line = complaint(launch("record", sent("claude", "Stop"), env=env), 1)
-    assert line.split()[1] in ("deadline-exceeded:", "unavailable:", "outcome-unknown:")
+        done = launch("record", sent("claude", "Stop"), env=env)
+    # On a loaded machine the hook's time can end first.
+    ending = done.returncode, done.stdout, done.stderr.split()[1]
+    assert ending in ((0, b"", b"staged:"), (1, b"", b"deadline-exceeded:"))
 
 
 def test_a_hook_imports_nothing_heavy():

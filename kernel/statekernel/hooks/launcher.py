@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from statekernel.connect import configured_target
-from statekernel.errors import InvalidInput
+from statekernel.errors import InvalidInput, Staged
 from statekernel.hooks.delivery import Delivery, describe
 from statekernel.hooks.handler import HookHandler
 from statekernel.hooks.inputs import Call
@@ -127,9 +127,10 @@ class _Launch:
         """Exit at once, whatever threads the handler left. Returns only if an exit is under way."""
         if not self._ending.acquire(blocking=False):
             return
+        failed = error is not None and not isinstance(error, Staged)
         try:
             # Given no output, Gemini CLI reads standard error in its place; Cursor expects JSON.
-            if answer or (error is None and self._delivery.origin.host in ("cursor", "gemini")):
+            if answer or (not failed and self._delivery.origin.host in ("cursor", "gemini")):
                 with open(self._host, "wb") as host:
                     host.write(msgspec.json.encode(answer) + b"\n")
             if threading.current_thread() is threading.main_thread():
@@ -139,7 +140,7 @@ class _Launch:
             if error is not None:
                 os.write(2, f"statekernel-hook: {describe(error)}\n".encode(errors="replace"))
         finally:
-            os._exit(0 if error is None or answer else 1)  # Hosts read a reply only on status 0.
+            os._exit(1 if failed and not answer else 0)  # Hosts read a reply only on status 0.
 
 
 if __name__ == "__main__":

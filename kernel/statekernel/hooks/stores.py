@@ -1,4 +1,7 @@
-"""Stores that start no call after a hook's time is up, and wait no longer than it has left."""
+"""Stores that start no call after a hook's time is up, and wait no longer than it has left.
+
+A store with an outbox takes a late write too, since it only has to stage it.
+"""
 
 from collections.abc import Callable, Iterator
 from math import inf
@@ -21,7 +24,7 @@ TimeLeft = Callable[[], float]
 
 
 def open_configured(definition: Definition[S, E], instance: str) -> Handle[S, E]:
-    return open_handle(definition, instance, None, None)
+    return open_handle(definition, instance, None, None, outbox=True)
 
 
 class _TimedHandle(Handle[S, E]):
@@ -29,6 +32,7 @@ class _TimedHandle(Handle[S, E]):
         """Takes over `opened`."""
         vars(self).update(vars(opened))
         self._time_left = time_left
+        self._stages: bool = getattr(opened.backend, "stages", False)
 
     @property
     def backend(self) -> Backend:
@@ -39,9 +43,9 @@ class _TimedHandle(Handle[S, E]):
         return Deadline(min(super().deadline(timeout).seconds, self._remaining()))
 
     def _remaining(self) -> float:
-        if (seconds := self._time_left()) <= 0:
+        if (seconds := self._time_left()) <= 0 and not self._stages:
             raise DeadlineExceeded(f"the hook has no time left for a call to {self.address}")
-        return seconds
+        return max(seconds, 0)
 
 
 class TimedStore(Store[S, E]):

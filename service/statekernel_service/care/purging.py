@@ -11,6 +11,7 @@ import msgspec
 from statekernel import InvalidInput, Unavailable
 from statekernel.drivers.sqlite import backup
 from statekernel_client import discovery
+from statekernel_client.outbox.folder import Folder
 from statekernel_service import tokens
 from statekernel_service.care.files import files_of
 from statekernel_service.care.places import Place
@@ -39,6 +40,9 @@ def purge(place: Place, confirm: Callable[[list[str]], None]) -> Purged:
             (shutil.rmtree if os.path.isdir(name) else os.unlink)(name)
     if root is None or not os.path.isdir(root):
         return Purged(removed, [])
+    if removed:
+        with suppress(OSError):  # It stays if it is a symlink, or holds what is not ours.
+            os.rmdir(Folder(root).path)
     if removed and place.rule != "STATEKERNEL_STATE_ROOT" and not os.listdir(root):
         os.rmdir(root)
         return Purged(removed, [])
@@ -60,6 +64,7 @@ def _unused(path: str, root: str | None) -> Iterator[list[str]]:
             )
             lock, *_ = workers = [os.path.join(root, name) for name in names]
             ours += [name for name in workers if os.path.isfile(name) and not os.path.islink(name)]
+            ours += Folder(root).files()
             if lock in ours:
                 _exclude_workers(stack.enter_context(open(lock, "rb")).fileno(), root)
         if path in ours:

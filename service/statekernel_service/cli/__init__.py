@@ -25,10 +25,16 @@ _COMMANDS = {
     "serve": ("serve",),
     "mcp": ("mcp",),
     "token": ("token",),
+    "outbox": ("outbox",),
     "init": ("init",),
     "service": ("service",),
 }
-_ATTRIBUTES = {"import": "import_", "service": "service_app", "token": "token_app"}
+_ATTRIBUTES = {
+    "import": "import_",
+    "service": "service_app",
+    "token": "token_app",
+    "outbox": "outbox_app",
+}
 
 
 def _show_version(wanted: bool) -> None:

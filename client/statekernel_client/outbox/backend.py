@@ -1,0 +1,135 @@
+"""A remote `Backend` whose dispatches and resets are on disk before they are sent.
+
+A caller holds its own entry for as long as its call lasts. So nobody else sends it meanwhile, and
+the receipt or the refusal is the caller's own.
+"""
+
+import os
+from collections import Counter
+from contextlib import ExitStack, suppress
+from math import inf
+from typing import Any
+
+import msgspec
+
+from statekernel import clock
+from statekernel.backend import Info
+from statekernel.connect import Target
+from statekernel.core.definition import Definition
+from statekernel.core.keys import check_key
+from statekernel.core.names import Address
+from statekernel.core.writes import Outcome, Write
+from statekernel.errors import BudgetExceeded, Staged, StateError
+from statekernel.locations import find_root, setting
+from statekernel_client.outbox.courier import Courier, time_for_attempt
+from statekernel_client.outbox.entry import Entry, credential_of, lane_of
+from statekernel_client.outbox.folder import DAMAGED, STAGED, Folder, Slot
+from statekernel_client.outbox.sender import UNANSWERED, Sender
+
+_KINDS = ("events", "reset")
+
+
+class StagingRemote(Courier):
+    stages = True
+
+    def __init__(
+        self,
+        target: Target,
+        address: Address,
+        definition: Definition[Any, Any] | None,
+        token: str | None,
+    ) -> None:
+        self._given = setting("STATEKERNEL_TOKEN") if token is None else token
+        super().__init__(target, address, definition, self._given)
+        self._worker, self._instance = target.url, address
+        self._defined = definition.version if definition else None
+        self._folder = Folder(find_root(address.state).path)
+        self._lane = lane_of(target.url, address)
+
+    def write(self, write: Write) -> list[Outcome]:
+        if write.kind not in _KINDS:
+            return super().write(write)
+        entry = self._entry(write)
+        with ExitStack() as held:
+            try:
+                slot, ahead = held.enter_context(self._folder.stage(entry, write.deadline))
+            except BudgetExceeded:
+                self._make_room(write)
+                slot, ahead = held.enter_context(self._folder.stage(entry, write.deadline))
+            try:
+                self._sender().send_lane(ahead, write.deadline)
+            except (StateError, OSError) as error:
+                raise self._staged(entry, f"an earlier write is unsent ({error})") from None
+            return self._send(entry, slot, write)
+
+    async def write_async(self, write: Write) -> list[Outcome]:
+        import asyncio
+
+        if write.kind not in _KINDS:
+            return await super().write_async(write)
+        try:
+            return await asyncio.to_thread(self.write, write)
+        except asyncio.CancelledError:
+            write.deadline.cancelled = True
+            raise
+
+    def info(self) -> Info:
+        info = super().info()
+        counts = Counter(
+            slot.status if slot.status in (STAGED, DAMAGED) else "refused"
+            for slot in self._folder.slots()
+            if slot.lane == self._lane
+        )
+        notes = [
+            f"the outbox holds {count} {status} write(s); see `statekernel outbox list`"
+            for status, count in sorted(counts.items())
+        ]
+        return msgspec.structs.replace(info, degraded=[*info.degraded, *notes])
+
+    def _entry(self, write: Write) -> Entry:
+        key = os.urandom(16).hex() if write.key is None else write.key
+        check_key(key, self._budgets)
+        return Entry(
+            url=self._worker,
+            address=self._instance,
+            version=self._defined,
+            credential=credential_of(self._given),
+            actor=write.actor,
+            key=key,
+            expected=write.expected,
+            kind="reset" if write.kind == "reset" else "events",
+            events=write.events,
+            state=write.state,
+            seconds=max(self._budgets.seconds, write.deadline.remaining()),
+            staged_at=clock.now(),
+        )
+
+    def _sender(self) -> Sender:
+        return Sender(self._folder, self._given, self._defined)
+
+    def _make_room(self, write: Write) -> None:
+        """Or an outbox that filled in an outage would stay full after it."""
+        with suppress(StateError, OSError):
+            waiting = self._folder.waiting(write.deadline)
+            self._sender().send_lane((s for s in waiting if s.lane == self._lane), write.deadline)
+
+    def _send(self, entry: Entry, slot: Slot, write: Write) -> list[Outcome]:
+        try:
+            sending = entry.write(time_for_attempt(write.deadline, inf))
+            sending.with_state = write.with_state
+            outcomes = self.attempt(sending)
+        except StateError as error:
+            if error.code in UNANSWERED:
+                raise self._staged(entry, f"it has no answer ({error.code})") from None
+            self._folder.remove(slot, committed=False)
+            raise
+        with suppress(OSError):  # The receipt stands, and a file that stays will only replay.
+            self._folder.remove(slot, committed=True)
+        return outcomes
+
+    def _staged(self, entry: Entry, reason: str) -> Staged:
+        return Staged(
+            f"the write to {entry.address} at {entry.url} is staged, as {reason}. It will be sent "
+            f"from {self._folder.path}; do not send it again under another key",
+            key=entry.key,
+        )

@@ -1,0 +1,103 @@
+"""Sending what is staged: each lane in order, and each write with the rights it was staged with.
+
+A write leaves its lane when it is committed, refused for good or found damaged. Anything else
+stops the lane, so that no write overtakes another.
+"""
+
+from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
+
+import msgspec
+
+from statekernel.core.writes import TimeLimit
+from statekernel.errors import StateError, Unauthorized, VersionMismatch
+from statekernel_client import discovery
+from statekernel_client.outbox.courier import EntryCourier, time_for_attempt
+from statekernel_client.outbox.entry import Entry, credential_of
+from statekernel_client.outbox.folder import DAMAGED, Folder, Slot
+
+UNANSWERED = frozenset({"unavailable", "deadline-exceeded", "outcome-unknown"})
+# These speak of the worker and not of the write, so a restart or a repair can end them.
+_PASSING = UNANSWERED | {
+    "unauthorized",
+    "unknown-state",
+    "version-mismatch",
+    "lifetime-mismatch",
+    "migration-missing",
+    "migration-failure",
+    "corrupt",
+    "store-closed",
+}
+
+
+class Report(msgspec.Struct):
+    sent: int = 0
+    set_aside: int = 0
+    stopped: list[str] = []
+    """For each lane that still has writes, the reason."""
+
+
+class Sender:
+    def __init__(self, folder: Folder, token: str | None, version: int | None = None) -> None:
+        """`version` is that of the sender's own definition, if it has one."""
+        self._folder, self._token, self._version = folder, token, version
+        self._couriers: dict[object, EntryCourier] = {}
+        self.report = Report()
+
+    def send_all(self, deadline: TimeLimit) -> Report:
+        for _, lane in groupby(self._folder.waiting(deadline), attrgetter("lane")):
+            try:
+                self.send_lane(lane, deadline)
+            except StateError as error:
+                self.report.stopped.append(f"{error.code}: {error.message}")
+        return self.report
+
+    def send_lane(self, slots: Iterable[Slot], deadline: TimeLimit) -> None:
+        """Returns once none of them is staged, whoever sent it. Raises what stopped the lane."""
+        try:
+            for slot in slots:
+                with self._folder.hold(slot, deadline) as there:
+                    if there:
+                        self._settle(slot, deadline)
+        finally:
+            while self._couriers:
+                self._couriers.popitem()[1].close()
+
+    def authorise(self, entry: Entry) -> tuple[str | None, str]:
+        """The token and the actor to send it with."""
+        if entry.credential == credential_of(self._token):
+            return self._token, entry.actor
+        found = discovery.token_for(entry.url, self._folder.root)
+        if found is not None and entry.credential in (None, credential_of(found)):
+            return found, entry.actor
+        raise Unauthorized(f"a write to {entry.address} was staged with another token")
+
+    def is_final(self, entry: Entry, error: StateError) -> bool:
+        if isinstance(error, VersionMismatch) and entry.version and self._version:
+            return entry.version < self._version  # No worker is going back to that version.
+        return error.code not in _PASSING
+
+    def _settle(self, slot: Slot, deadline: TimeLimit) -> None:
+        entry = self._folder.read(slot)
+        if entry is None:
+            self._set_aside(slot, DAMAGED)
+            return
+        try:
+            token, actor = self.authorise(entry)
+            write = entry.write(time_for_attempt(deadline, entry.seconds))
+            write.actor = actor
+            if (token, entry.version) not in self._couriers:
+                self._couriers[token, entry.version] = EntryCourier(entry, token, self._folder.root)
+            self._couriers[token, entry.version].attempt(write)
+        except StateError as error:
+            if not self.is_final(entry, error):
+                raise
+            self._set_aside(slot, error.code)
+        else:
+            self._folder.remove(slot, committed=True)
+            self.report.sent += 1
+
+    def _set_aside(self, slot: Slot, status: str) -> None:
+        self._folder.mark(slot, status)
+        self.report.set_aside += 1
