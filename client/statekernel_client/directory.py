@@ -39,6 +39,11 @@ class Directory:
             yield from page.instances
             after = page.next
 
+    def due(self, state: str | None = None) -> list[wire.DueInstance]:
+        """The instances that have work due, of one state or of all, the longest due first."""
+        query = "" if state is None else f"?state={check_name(state, 'state')}"
+        return self._get(f"/v1/due{query}", wire.Due).instances
+
     def runtime(self) -> dict[str, Any]:
         return self._get("/v1/runtime", dict[str, Any])
 

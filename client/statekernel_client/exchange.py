@@ -31,7 +31,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
 # Refusals that the worker makes only after finding that the key has no receipt.
 _AFTER_KEY_LOOKUP = frozenset(
     {"revision-conflict", "rejected", "invalid-event", "reducer-failure", "invalid-state"}
-    | {"migration-missing", "migration-failure", IdempotencyConflict.code}
+    | {"migration-missing", "migration-failure", "lease-lost", "not-found"}
+    | {IdempotencyConflict.code}
 )
 
 

@@ -1,12 +1,12 @@
 """A `Backend` on a worker: each call becomes a route, each answer what the engine would give."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Raw
 
-from statekernel.backend import Info, Upkeep
+from statekernel.backend import Consumers, Info, Upkeep
 from statekernel.clock import Deadline
 from statekernel.connect import Target
 from statekernel.core import raw
@@ -24,6 +24,9 @@ from statekernel_client.connection import PATIENCE, Connection
 from statekernel_client.exchange import Exchange
 from statekernel_client.transport import Attempt
 from statekernel_client.upkeep import RemoteUpkeep
+
+if TYPE_CHECKING:
+    from statekernel.core.pending import Pending, Preview
 
 _LONG_POLL = 25.0  # Short enough for the proxies that give up on a quiet request after 30 s.
 
@@ -78,6 +81,29 @@ class Remote:
     async def changes_async(self, query: PageQuery, wait: float = 0) -> Page:
         return await self._connection.run_async(self._paging(query, wait))
 
+    def preview(self, write: Write) -> "Preview":
+        from statekernel.core.pending import Preview  # Hooks rarely need this, or those below.
+
+        [(name, payload)] = write.events
+
+        def attempt() -> Attempt:
+            body = wire.PreviewRequest(name, Raw(payload), write.deadline.remaining())
+            return self._posting("preview", body, write.actor)
+
+        decode = msgspec.json.Decoder(Preview).decode
+        return self._connection.run(Exchange(self._connection.url, attempt, decode, write.deadline))
+
+    def pending(self, limit: int) -> "Pending":
+        from statekernel.core.pending import Pending
+
+        target = f"{self._path}/work?limit={PageQuery(None, limit).limit}"
+        return self._connection.get(target, msgspec.json.Decoder(Pending).decode, self._time())
+
+    def consumers(self) -> Consumers:
+        from statekernel_client.consumers import RemoteConsumers
+
+        return RemoteConsumers(self._connection, self._path)
+
     def info(self) -> Info:
         info = self._connection.get(f"{self._path}/info", _info, self._time())
         return msgspec.structs.replace(info, worker=self._connection.url, rule=self._rule)
@@ -103,10 +129,8 @@ class Remote:
 
         def attempt() -> Attempt:
             body.timeout = write.deadline.remaining()
-            made = self._connection.attempt("POST", f"{self._path}/{route}", raw.encode(body))
-            if write.actor != OWNER:
-                made.headers = {**made.headers, wire.ROLE_HEADER: write.actor}
-            return made
+            sent = _with_action(body, write) if write.kind == "work" else body
+            return self._posting(route, sent, write.actor)
 
         def decode(answer: bytes) -> list[Outcome]:
             receipts = _receipts(answer).receipts if route == "batch" else [_receipt(answer)]
@@ -116,6 +140,12 @@ class Remote:
             return [receipt.outcome() for receipt in receipts]
 
         return Exchange(self._connection.url, attempt, decode, write.deadline, body.key)
+
+    def _posting(self, route: str, body: object, actor: str) -> Attempt:
+        made = self._connection.attempt("POST", f"{self._path}/{route}", raw.encode(body))
+        if actor != OWNER:
+            made.headers = {**made.headers, wire.ROLE_HEADER: actor}
+        return made
 
     def _paging(self, query: PageQuery, wait: float) -> Exchange[Page]:
         """A restarting worker is tried for as long as the caller would wait for a commit."""
@@ -137,7 +167,14 @@ class Remote:
         return Exchange(self._connection.url, attempt, _page, self._time(wait))
 
 
+def _with_action(body: wire.Request, write: Write) -> dict[str, Any]:
+    key = {} if write.action.verb == "resolve" else {"key": body.key}  # Its lease is its key.
+    return {**msgspec.structs.asdict(write.action), **key, "timeout": body.timeout}
+
+
 def _request(write: Write) -> tuple[str, wire.Request]:
+    if write.kind == "work":
+        return f"work/{write.action.verb}", wire.Request(key=write.key)
     if write.kind == "reset":
         return "reset", wire.ResetRequest(key=write.key, state=Raw(write.state or b"null"))
     if len(write.events) == 1:

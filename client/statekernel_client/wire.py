@@ -11,7 +11,7 @@ from statekernel.core.document import Document
 from statekernel.core.journal import Revision, Summary, to_datetime
 from statekernel.core.names import Address
 from statekernel.core.raw import NULL
-from statekernel.core.reports import Copied
+from statekernel.core.reports import ConsumerStatus, Copied
 from statekernel.core.retention import Retention
 from statekernel.core.writes import Outcome
 from statekernel.errors import BY_CODE, Corrupt, StateError
@@ -27,14 +27,16 @@ At = Annotated[int, Meta(ge=0)] | str
 Seconds = Annotated[float, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1, le=MAX_REVISION)]
 Age = Annotated[float, Meta(gt=0, le=_LONGEST_AGE)]
+Key = Annotated[str | None, Meta(description="Makes a retry return the first receipt.")]
+Timeout = Annotated[Seconds | None, Meta(description="Overrides the time budget.")]
 
 
 class Request(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
-    key: Annotated[str | None, Meta(description="Makes a retry return the first receipt.")] = None
+    key: Key = None
     expected_revision: Annotated[
         At | None, Meta(description="A revision or a cursor that must still be the head.")
     ] = None
-    timeout: Annotated[Seconds | None, Meta(description="Overrides the time budget.")] = None
+    timeout: Timeout = None
 
 
 class DispatchRequest(Request):
@@ -60,6 +62,40 @@ class ResetRequest(Request):
     """Without `state`, the initial state."""
 
     state: Raw = msgspec.field(default_factory=lambda: NULL)
+
+
+class PreviewRequest(BatchEvent):
+    """One event to try."""
+
+    timeout: Timeout = None
+
+
+class ConsumerRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """A new consumer starts after `after`, or else after the oldest revision."""
+
+    after: At | None = None
+
+
+class AckRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """`through` is the revision or cursor of the last commit that was dealt with."""
+
+    through: At
+
+
+class Consumers(msgspec.Struct):
+    consumers: list[ConsumerStatus]
+
+
+class DueInstance(msgspec.Struct):
+    state: str
+    instance: str
+    due_at: datetime
+
+
+class Due(msgspec.Struct):
+    """The instances with an effect to claim or a timer to fire, the longest due first."""
+
+    instances: list[DueInstance]
 
 
 class NoArguments(msgspec.Struct, forbid_unknown_fields=True):

@@ -1,6 +1,8 @@
 """The worker's Prometheus figures. Labels come from its definitions and from error codes alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import perf_counter
 
 from prometheus_client import (
     CollectorRegistry,
@@ -12,7 +14,7 @@ from prometheus_client import (
     generate_latest,
 )
 
-from statekernel import __version__
+from statekernel import StateError, __version__
 from statekernel.backend import runtime_id
 from statekernel.core.writes import Outcome
 from statekernel.engine.info import effective_lifetime
@@ -30,7 +32,19 @@ class Meter:
         self._by_outcome: dict[str, Callable[[], None]] = {}
         self._add_commits, self._observe = commits.labels(state).inc, latency.labels(state).observe
 
-    def answered(self, outcomes: list[Outcome], seconds: float) -> None:
+    @contextmanager
+    def measuring(self) -> Iterator[list[Outcome]]:
+        """Time one write, whose outcomes are to be put in the list."""
+        outcomes: list[Outcome] = []
+        started = perf_counter()
+        try:
+            yield outcomes
+        except StateError as error:
+            self._count(error.code, perf_counter() - started)
+            raise
+        self._answered(outcomes, perf_counter() - started)
+
+    def _answered(self, outcomes: list[Outcome], seconds: float) -> None:
         commits, idle = 0, "skipped"
         for outcome in outcomes:
             if outcome.replayed:
@@ -38,9 +52,9 @@ class Meter:
             elif not outcome.skipped:
                 commits += 1
         self._add_commits(commits)
-        self.count("committed" if commits else idle, seconds)
+        self._count("committed" if commits else idle, seconds)
 
-    def count(self, outcome: str, seconds: float) -> None:
+    def _count(self, outcome: str, seconds: float) -> None:
         if outcome not in self._by_outcome:
             self._by_outcome[outcome] = self._writes.labels(self._state, outcome).inc
         self._by_outcome[outcome]()
@@ -60,12 +74,12 @@ class Metrics:
         served = Info("statekernel_state", "A served definition.", ["state"], registry=registry)
         writes = Counter(
             "statekernel_writes",
-            "Dispatches, batches and resets, by what became of them.",
+            "Dispatches, batches, resets and actions on work, by what became of them.",
             ["state", "outcome"],
             registry=registry,
         )
         commits = Counter(
-            "statekernel_commits", "Events and resets committed.", ["state"], registry=registry
+            "statekernel_commits", "Commits that callers made.", ["state"], registry=registry
         )
         latency = Histogram(
             "statekernel_write_seconds",

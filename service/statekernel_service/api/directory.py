@@ -10,16 +10,17 @@ from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from statekernel import Budgets, Definition, __version__
+from statekernel import Budgets, Definition, __version__, clock
 from statekernel.backend import runtime_id
 from statekernel.core.definition import Lifetime
+from statekernel.core.journal import to_datetime
 from statekernel.core.names import NAME_PATTERN, Address
 from statekernel.core.schemas import json_schema
 from statekernel.engine.engine import Engine
 from statekernel.engine.info import effective_lifetime
 from statekernel_client import wire
 from statekernel_service.api.openapi import documented, documented_text
-from statekernel_service.api.requests import caller_of, catalog_of, metrics_of, state_of
+from statekernel_service.api.requests import caller_of, catalog_of, metrics_of, permitted, state_of
 from statekernel_service.api.responses import json_response
 from statekernel_service.metrics import MEDIA_TYPE
 
@@ -73,6 +74,10 @@ class InstancesQuery(BaseModel, extra="forbid"):
     limit: int = Field(100, ge=1, le=1000)
 
 
+class DueQuery(BaseModel, extra="forbid"):
+    state: str | None = Field(None, description="By default, every state that the token may read.")
+
+
 def _visible(request: Request) -> list[tuple[Definition[Any, Any], Engine]]:
     may_read = caller_of(request).may_read
     return [pair for pair in catalog_of(request).served if may_read(pair[0].name)]
@@ -111,6 +116,28 @@ async def instances(request: Request, query: Annotated[InstancesQuery, Query()])
     ]
     following = page[query.limit - 1].instance if len(page) > query.limit else None
     return json_response(wire.Instances(page[: query.limit], following))
+
+
+@router.get("/v1/due", **documented(wire.Due))
+async def due(request: Request, query: Annotated[DueQuery, Query()]) -> Response:
+    """Where a runner should claim: the instances that have work due."""
+    if query.state is None:
+        engines = {definition.name: engine for definition, engine in _visible(request)}
+    else:
+        engines = {query.state: catalog_of(request).engine(permitted(request, query.state))}
+    found = []
+    for engine in set(engines.values()):
+        stored = await engine.call(_due_in, engine)
+        found += [(when, at) for when, at in stored if engines.get(at.state) is engine]
+    listed = [
+        wire.DueInstance(at.state, at.instance, to_datetime(when)) for when, at in sorted(found)
+    ]
+    return json_response(wire.Due(listed))
+
+
+def _due_in(engine: Engine) -> list[tuple[int, Address]]:
+    with engine.driver.reader() as reader:
+        return [(head.due or 0, address) for address, head in reader.due(clock.now())]
 
 
 @router.get("/v1/runtime", **documented(Runtime))

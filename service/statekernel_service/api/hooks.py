@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from time import monotonic, perf_counter
+from time import monotonic
 from typing import Any
 
 import msgspec
@@ -19,13 +19,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from statekernel import Definition, Forbidden, InvalidInput, StateError, Unavailable, UnknownState
-from statekernel.backend import Upkeep
+from statekernel.backend import Consumers, Upkeep
 from statekernel.core.names import OWNER, Address, address_of, check_name
+from statekernel.core.pending import Preview
 from statekernel.core.writes import Outcome, Write
 from statekernel.engine.instance import Instance
 from statekernel.handle import Handle
 from statekernel.hooks.delivery import Delivery, describe
 from statekernel.hooks.stores import open_configured
+from statekernel_service.api.consumers import CallersConsumers
 from statekernel_service.api.openapi import documented
 from statekernel_service.api.requests import caller_of, catalog_of, header, metrics_of
 from statekernel_service.api.responses import json_response
@@ -127,16 +129,18 @@ class _Lent(Instance):
 
     def write(self, write: Write) -> list[Outcome]:
         self._caller.check_write(self.address.state)
-        if write.kind != "events":
-            self._check_owner()
-        write.actor, started = self._caller.role, perf_counter()
-        try:
-            outcomes = super().write(write)
-        except StateError as error:
-            self._meter.count(error.code, perf_counter() - started)
-            raise
-        self._meter.answered(outcomes, perf_counter() - started)
+        write.actor = self._caller.role
+        with self._meter.measuring() as outcomes:
+            outcomes += super().write(write)
         return outcomes
+
+    def preview(self, write: Write) -> Preview:
+        self._caller.check_write(self.address.state)
+        write.actor = self._caller.role
+        return super().preview(write)
+
+    def consumers(self) -> Consumers:
+        return CallersConsumers(self, self._caller)
 
     def upkeep(self) -> Upkeep:
         self._check_owner()
@@ -147,4 +151,4 @@ class _Lent(Instance):
 
     def _check_owner(self) -> None:
         if self._caller.role != OWNER:
-            raise Forbidden("only the owner's token may reset or maintain a state")
+            raise Forbidden("only the owner's token may maintain a state")

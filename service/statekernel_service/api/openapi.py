@@ -17,6 +17,7 @@ from statekernel_service.api.guard import PUBLIC_PATHS
 
 _REFERENCE = "#/components/schemas/{name}"
 _LOCAL_ONLY = ("invalid-definition", "store-closed")
+_KEYED = ("/dispatch", "/batch", "/reset", "/claim", "/extend", "/fire", "/release", "/discard")
 _WRITES_ONLY = (413, 422, 504)
 
 _types: list[Any] = [wire.Problem]
@@ -93,7 +94,7 @@ def _complete(path: str, method: str, operation: dict[str, Any], problems: dict[
     ]
     parameters += operation.pop("parameters", [])
     answers = operation["responses"] = {"200": operation["responses"]["200"]}
-    if path.endswith(("/dispatch", "/batch", "/reset")):
+    if path.endswith(_KEYED):
         parameters.append(_header("Idempotency-Key", "The key, if the body has none."))
     if path.endswith("/stream"):
         parameters.append(_header("Last-Event-ID", "The cursor to resume from."))
@@ -111,7 +112,8 @@ def _complete(path: str, method: str, operation: dict[str, Any], problems: dict[
     if path in PUBLIC_PATHS:
         operation["security"] = []
     for status in problems:
-        possible = method != "get" or ("{state}" in path and status not in _WRITES_ONLY)
+        of_a_state = "{state}" in path or path == "/v1/due"
+        possible = method != "get" or (of_a_state and status not in _WRITES_ONLY)
         if possible or status == 403 or (status in (400, 401) and path not in PUBLIC_PATHS):
             answers[str(status)] = {"$ref": f"#/components/responses/Problem{status}"}
 

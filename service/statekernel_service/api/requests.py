@@ -61,18 +61,22 @@ def header(request: Request, name: bytes) -> bytes | None:
 
 
 def state_of(request: Request) -> str:
-    """The state that the path names, if the caller may read it or, but for a GET, write it.
+    return permitted(request, request.scope["path_params"]["state"])
+
+
+def permitted(request: Request, state: str) -> str:
+    """The state, if the caller may read it or, but for a GET, write it.
 
     A refusal does not tell a token with a scope which other states are served.
     """
-    caller, state = caller_of(request), request.scope["path_params"]["state"]
+    caller = caller_of(request)
     if request.scope["method"] == "GET":
         caller.check_read(state)
     else:
         caller.check_write(state)
     if caller.states is not None and state not in catalog_of(request).definitions:
         raise UnknownState(f"this worker does not serve {state}")
-    return str(state)
+    return state
 
 
 def instance_of(request: Request) -> Instance:
@@ -131,6 +135,13 @@ async def read_body(
         raise budgets.too_deep("the request body") from None
     except msgspec.DecodeError as error:
         raise InvalidInput(f"the request body is not valid: {_explain(error)}") from None
+
+
+async def read_arguments(request: Request, kind: type[B]) -> tuple[Instance, B]:
+    """The instance, and a small body."""
+    instance = instance_of(request)
+    budgets, decoder = instance.defined().budgets, msgspec.json.Decoder(kind)
+    return instance, await read_body(request, decoder, budgets, "event_bytes", budgets.event_bytes)
 
 
 def _check_content_type(content_type: bytes) -> None:

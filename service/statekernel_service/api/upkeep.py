@@ -1,9 +1,7 @@
 """The owner's routes that maintain one instance. Each runs on a thread, as it may take long."""
 
 import asyncio
-from typing import TypeVar
 
-import msgspec
 from fastapi import APIRouter, Depends
 from starlette.requests import Request
 from starlette.responses import Response
@@ -14,10 +12,8 @@ from statekernel.core.reports import Copied, Migrated, Progress, Pruned, Verifie
 from statekernel.engine.instance import Instance
 from statekernel_client import wire
 from statekernel_service.api.openapi import documented
-from statekernel_service.api.requests import instance_of, no_query, owner_only, read_body
+from statekernel_service.api.requests import instance_of, no_query, owner_only, read_arguments
 from statekernel_service.api.responses import json_response
-
-B = TypeVar("B")
 
 router = APIRouter(
     prefix="/v1/states/{state}/{instance}",
@@ -29,14 +25,14 @@ router = APIRouter(
 @router.post("/migrate", **documented(Migrated, body=wire.MigrateRequest))
 async def migrate(request: Request) -> Response:
     """Commit the migration to the served version, if one is due."""
-    instance, body = await _read(request, wire.MigrateRequest)
+    instance, body = await read_arguments(request, wire.MigrateRequest)
     return json_response(await asyncio.to_thread(instance.upkeep().migrate, dry_run=body.dry_run))
 
 
 @router.post("/prune", **documented(Pruned, body=wire.PruneRequest))
 async def prune(request: Request) -> Response:
     """Remove what the retention does not keep, the state's idle instances included."""
-    instance, body = await _read(request, wire.PruneRequest)
+    instance, body = await read_arguments(request, wire.PruneRequest)
     report = await asyncio.to_thread(
         instance.upkeep().prune,
         None if body.retention is None else body.retention.retention(),
@@ -57,7 +53,7 @@ async def verify(request: Request) -> Response:
 @router.post("/fork", **documented(Copied, body=wire.ForkRequest))
 async def fork(request: Request) -> Response:
     """Copy the history and keys up to a revision into a new instance."""
-    instance, body = await _read(request, wire.ForkRequest)
+    instance, body = await read_arguments(request, wire.ForkRequest)
     at = None if body.revision is None else parse_position(body.revision, "revision")
     return json_response(await asyncio.to_thread(instance.upkeep().fork, body.to, at))
 
@@ -65,14 +61,8 @@ async def fork(request: Request) -> Response:
 @router.delete("", **documented(wire.Deleted))
 async def delete(request: Request) -> Response:
     """Remove the instance with its history and keys."""
-    instance, _ = await _read(request, wire.NoArguments)
+    instance, _ = await read_arguments(request, wire.NoArguments)
     return json_response(wire.Deleted(await asyncio.to_thread(instance.upkeep().delete)))
-
-
-async def _read(request: Request, kind: type[B]) -> tuple[Instance, B]:
-    instance = instance_of(request)
-    budgets, decoder = instance.defined().budgets, msgspec.json.Decoder(kind)
-    return instance, await read_body(request, decoder, budgets, "event_bytes", budgets.event_bytes)
 
 
 def _until_stopping(instance: Instance, error: type[StateError]) -> Progress:

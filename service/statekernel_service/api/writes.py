@@ -1,16 +1,17 @@
-"""The routes that commit."""
+"""The routes that run the reducer, and the path that every write takes."""
 
-from time import perf_counter
+from typing import TypeVar
 
 import msgspec
 from fastapi import APIRouter, Depends
 from starlette.requests import Request
 from starlette.responses import Response
 
-from statekernel import Budgets, InvalidInput, StateError
+from statekernel import Budgets, InvalidInput
 from statekernel.clock import Deadline
 from statekernel.core.cursor import parse_position
 from statekernel.core.events import SPELLING_ALLOWANCE
+from statekernel.core.pending import Preview
 from statekernel.core.raw import NULL
 from statekernel.core.writes import Write
 from statekernel.engine.instance import Instance
@@ -26,10 +27,13 @@ from statekernel_service.api.requests import (
 )
 from statekernel_service.api.responses import json_response
 
+B = TypeVar("B")
+
 router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["write"])
 
 _DISPATCH = msgspec.json.Decoder(wire.DispatchRequest)
 _BATCH = msgspec.json.Decoder(wire.BatchRequest)
+_PREVIEW = msgspec.json.Decoder(wire.PreviewRequest)
 _RESET = msgspec.json.Decoder(wire.ResetRequest)
 
 
@@ -37,12 +41,10 @@ _RESET = msgspec.json.Decoder(wire.ResetRequest)
 async def dispatch(request: Request) -> Response:
     """Run the reducer on one event and commit what it leaves."""
     instance = instance_of(request)
-    budgets = instance.defined().budgets
-    limit = SPELLING_ALLOWANCE * budgets.replayable("event_bytes")
-    body = await read_body(request, _DISPATCH, budgets, "event_bytes", limit)
+    body = await read_event_body(request, instance, _DISPATCH)
     write = _write(request, instance, body)
     write.events, write.with_state = [(body.event, bytes(body.payload))], body.with_state
-    return json_response((await _commit(request, instance, write))[0])
+    return json_response((await commit(request, instance, write))[0])
 
 
 @router.post("/batch", **documented(wire.Receipts, body=wire.BatchRequest))
@@ -53,7 +55,7 @@ async def batch(request: Request) -> Response:
     body = await read_body(request, _BATCH, budgets, "state_bytes", _large_body(budgets))
     write = _write(request, instance, body)
     write.events = [(event.event, bytes(event.payload)) for event in body.events]
-    return json_response(wire.Receipts(await _commit(request, instance, write)))
+    return json_response(wire.Receipts(await commit(request, instance, write)))
 
 
 @router.post(
@@ -66,7 +68,30 @@ async def reset(request: Request) -> Response:
     body = await read_body(request, _RESET, budgets, "state_bytes", _large_body(budgets))
     write = _write(request, instance, body)
     write.kind, write.state = "reset", None if body.state == NULL else bytes(body.state)
-    return json_response((await _commit(request, instance, write))[0])
+    return json_response((await commit(request, instance, write))[0])
+
+
+@router.post("/preview", **documented(Preview, body=wire.PreviewRequest))
+async def preview(request: Request) -> Response:
+    """What one event would do. To commit it, dispatch it with `cursor` as `expected_revision`."""
+    instance = instance_of(request)
+    body = await read_event_body(request, instance, _PREVIEW)
+    events, role = [(body.event, bytes(body.payload))], caller_of(request).role
+    write = Write("events", deadline_of(instance, body.timeout), events, actor=role)
+    return json_response(await instance.engine.call(instance.preview, write))
+
+
+async def read_event_body(
+    request: Request, instance: Instance, decoder: "msgspec.json.Decoder[B]"
+) -> B:
+    """A body that holds one event, or one value of an event's size."""
+    budgets = instance.defined().budgets
+    limit = SPELLING_ALLOWANCE * budgets.replayable("event_bytes")
+    return await read_body(request, decoder, budgets, "event_bytes", limit)
+
+
+def deadline_of(instance: Instance, timeout: float | None) -> Deadline:
+    return Deadline(instance.defined().budgets.seconds if timeout is None else timeout)
 
 
 def _large_body(budgets: Budgets) -> int:
@@ -74,15 +99,14 @@ def _large_body(budgets: Budgets) -> int:
 
 
 def _write(request: Request, instance: Instance, body: wire.Request) -> Write:
-    seconds = instance.defined().budgets.seconds if body.timeout is None else body.timeout
-    write = Write("events", Deadline(seconds), actor=caller_of(request).role)
-    write.key = _key(header(request, b"idempotency-key"), body.key)
+    write = Write("events", deadline_of(instance, body.timeout), key=key_of(request, body.key))
     if body.expected_revision is not None:
         write.expected = parse_position(body.expected_revision, "expected_revision")
     return write
 
 
-def _key(in_header: bytes | None, in_body: str | None) -> str | None:
+def key_of(request: Request, in_body: str | None) -> str | None:
+    in_header = header(request, b"idempotency-key")
     if in_header is None:
         return in_body
     key = in_header.decode(errors="surrogateescape")  # The kernel refuses what is not UTF-8.
@@ -93,12 +117,9 @@ def _key(in_header: bytes | None, in_body: str | None) -> str | None:
     return key
 
 
-async def _commit(request: Request, instance: Instance, write: Write) -> list[wire.Receipt]:
-    meter, started = metrics_of(request).meters[instance.address.state], perf_counter()
-    try:
-        outcomes = await instance.write_async(write, request.is_disconnected)
-    except StateError as error:
-        meter.count(error.code, perf_counter() - started)
-        raise
-    meter.answered(outcomes, perf_counter() - started)
+async def commit(request: Request, instance: Instance, write: Write) -> list[wire.Receipt]:
+    """In the caller's role, in a group with other writes, and metered."""
+    write.actor = caller_of(request).role
+    with metrics_of(request).meters[instance.address.state].measuring() as outcomes:
+        outcomes += await instance.write_async(write, request.is_disconnected)
     return [wire.Receipt.of(outcome) for outcome in outcomes]
