@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from statekernel.core.codec import codec_for
+from statekernel.core.context import mint
 from statekernel.core.misfit import Misfit
 from statekernel.core.names import NAME_PATTERN
 from statekernel.core.writes import TimeLimit, Write
@@ -28,6 +29,9 @@ class Action(msgspec.Struct, forbid_unknown_fields=True):
 
     def write(self, deadline: TimeLimit, key: str | None = None) -> Write:
         return Write("work", deadline, key=key, action=self)
+
+    def __repr__(self) -> str:
+        return f"<Action {self.verb}>"
 
 
 class ClaimEffect(Action):
@@ -62,8 +66,11 @@ class ResolveEffect(Action):
             raise ValueError("give a result or an error, not both")
 
     def write(self, deadline: TimeLimit, key: str | None = None) -> Write:
-        """The lease is the key, so the same outcome replays and another one conflicts."""
-        return super().write(deadline, f"lease:{self.lease}")
+        """The lease gives the key, so the same outcome replays and another one conflicts.
+
+        It is hashed, as history and errors show keys.
+        """
+        return super().write(deadline, f"lease:{mint(self.lease)}")
 
 
 class FireTimers(Action):

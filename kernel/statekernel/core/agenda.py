@@ -7,25 +7,32 @@ durable and as atomic as the state, and is never part of it.
 from bisect import bisect_left, insort
 from collections.abc import Collection, Iterator
 from heapq import merge
+from typing import Annotated
 
 import msgspec
-from msgspec import Raw
+from msgspec import Meta, Raw
 
 from statekernel.core import raw
+from statekernel.errors import InvalidInput
 
 OUTCOME = "effect.outcome"
 """The name of the event that tells a reducer how an effect ended."""
 NO_EDITS = Raw(b"{}")
+LONGEST_DELAY = 100 * 365 * 24 * 3600.0
 _ITEM_BYTES = 150
+
+# An import brings records from outside, so what is decoded must fit a datetime and a driver.
+Moment = Annotated[int, Meta(ge=-(2**55), lt=253_402_300_800_000_000)]
+Count = Annotated[int, Meta(ge=0, lt=2**62)]
 
 
 class _Item(msgspec.Struct, frozen=True, array_like=True, gc=False):
     id: str
     name: str
     payload: Raw
-    revision: int  # of the commit that asked for it
-    place: int  # among that commit's requests
-    due: int  # microseconds since the epoch
+    revision: Count  # of the commit that asked for it
+    place: Count  # among that commit's requests
+    due: Moment  # microseconds since the epoch
 
 
 class Timer(_Item, frozen=True, tag="timer"):
@@ -37,9 +44,9 @@ class Timer(_Item, frozen=True, tag="timer"):
 class Effect(_Item, frozen=True, tag="effect"):
     """Work to claim. Under a lease, `due` is when the lease ends."""
 
-    attempts: int
-    backoff: float
-    attempt: int = 0
+    attempts: Count
+    backoff: Annotated[float, Meta(ge=0, le=LONGEST_DELAY)]
+    attempt: Count = 0
     lease: str | None = None
     error: str | None = None
 
@@ -50,7 +57,19 @@ Queue = tuple[bool, str]
 """Whether its items are claimed (or else fired), and their name."""
 _Entry = tuple[int, int, int, str]
 
-parse_edits = msgspec.json.Decoder(Edits).decode
+_decode_edits = msgspec.json.Decoder(Edits).decode
+
+
+def parse_edits(data: bytes, revision: int) -> Edits:
+    """The edits that a revision holds. The items keep none of the record around `data` alive."""
+    edits = _decode_edits(bytes(data))
+    for key, item in edits.items():
+        if item is None:
+            continue
+        is_timer = isinstance(item, Timer) and item.name != OUTCOME
+        if key != (timer_key if is_timer else effect_key)(item.id) or item.revision > revision:
+            raise InvalidInput("an effect or a timer is out of place")
+    return edits
 
 
 def timer_key(id: str) -> str:
@@ -86,12 +105,12 @@ class Agenda:
 
         for key, new in edits.items():
             if old := after.items.pop(key, None):
-                after.size -= _ITEM_BYTES + len(old.payload)
+                after.size -= _size(old)
                 if queue := self._queue_of(old):
                     del entries(queue)[bisect_left(entries(queue), _entry(key, old))]
             if new:
                 after.items[key] = new
-                after.size += _ITEM_BYTES + len(new.payload)
+                after.size += _size(new)
                 if queue := self._queue_of(new):
                     insort(entries(queue), _entry(key, new))
         after._queues = {queue: each for queue, each in (self._queues | touched).items() if each}
@@ -102,7 +121,8 @@ class Agenda:
         return self if held == self.held else Agenda(held).edited({**self.items})
 
     def json(self) -> bytes:
-        return raw.encode(self.items)
+        """In the order of keys, since that of `items` depends on how the edits were grouped."""
+        return raw.encode({key: self.items[key] for key in sorted(self.items)})
 
     def is_held(self, item: Item) -> bool:
         return item.revision <= self.held
@@ -125,6 +145,11 @@ class Agenda:
             return None if item.failure else (False, item.name)
         # When the last attempt's lease ends, all that is left is to deliver the failure.
         return (True, item.name) if item.attempt < item.attempts else (False, OUTCOME)
+
+
+def _size(item: Item) -> int:
+    error = item.error if isinstance(item, Effect) else None
+    return _ITEM_BYTES + len(item.payload) + len(error or "")
 
 
 def _entry(key: str, item: Item) -> _Entry:

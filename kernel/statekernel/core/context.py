@@ -2,22 +2,22 @@
 
 from datetime import datetime, timedelta
 from hashlib import sha256
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
+from statekernel.core.agenda import LONGEST_DELAY
 from statekernel.core.journal import to_datetime, to_microseconds
 from statekernel.core.names import is_name
 from statekernel.errors import InvalidState
 
-_LONGEST_DELAY = 100 * 365 * 24 * 3600.0
 _LONGEST_ID = 256
 
 
 class AskedEffect(msgspec.Struct, gc=False):
     id: str
     name: str
-    payload: Any
+    payload: bytes
     attempts: int
     backoff: float
 
@@ -26,8 +26,15 @@ class AskedTimer(msgspec.Struct, gc=False):
     """With no event, a cancellation."""
 
     id: str
-    event: Any = None
+    event: tuple[str, bytes] | None = None
     due: int = 0
+
+
+class Freezer(Protocol):
+    """Encodes what is asked for at the call, as the reducer may go on to edit it."""
+
+    def payload(self, effect: str, value: object) -> bytes: ...
+    def event(self, value: object) -> tuple[str, bytes]: ...
 
 
 def mint(*origin: object) -> str:
@@ -36,15 +43,18 @@ def mint(*origin: object) -> str:
 
 
 class Context:
-    __slots__ = ("revision", "actor", "_now", "_origin", "_reply", "_skipped", "_asked")
+    __slots__ = ("revision", "actor", "_now", "_origin", "_freeze", "_reply", "_skipped", "_asked")
 
-    def __init__(self, revision: int, actor: str, now: int, origin: tuple[object, ...]) -> None:
+    def __init__(
+        self, revision: int, actor: str, now: int, origin: tuple[object, ...], freeze: Freezer
+    ) -> None:
         self.revision = revision
         """The revision that this event will have."""
         self.actor = actor
         """The caller's role, from its credential; or `@timer`, which no caller can be."""
         self._now = now
         self._origin = origin
+        self._freeze = freeze
         self._reply: Any = None
         self._skipped = False
         self._asked: list[AskedEffect | AskedTimer] = []
@@ -67,15 +77,15 @@ class Context:
     ) -> str:
         """Ask for work, which exists once this commit does. Gives the effect's id.
 
-        A failed attempt is tried again after `backoff` seconds, doubled each time. The reducer
-        gets an `EffectOutcome` when one succeeds or the last has failed.
+        The payload is taken as it is now. A failed attempt is tried again after `backoff` seconds,
+        doubled each time. The reducer gets an `EffectOutcome` when one succeeds or the last fails.
         """
         if not isinstance(name, str) or not is_name(name):
             raise _misuse("an effect's name is 1 to 128 of A-Z a-z 0-9 . _ : -")
         if type(attempts) is not int or not 1 <= attempts < 2**31:
             raise _misuse("an effect's attempts= is a whole number, 1 or more")
-        id = self._new_id()
-        self._asked.append(AskedEffect(id, name, payload, attempts, _seconds(backoff, "backoff")))
+        id, frozen = self._new_id(), self._freeze.payload(name, payload)
+        self._asked.append(AskedEffect(id, name, frozen, attempts, _seconds(backoff, "backoff")))
         return id
 
     def schedule(
@@ -88,7 +98,7 @@ class Context:
     ) -> str:
         """Have an event committed once, `at` a time or `after` some seconds. Gives the timer's id.
 
-        It takes the place of a pending timer with the same `id`.
+        The event is taken as it is now. It takes the place of a pending timer with the same `id`.
         """
         if event is None or (at is None) == (after is None):
             raise _misuse("schedule takes an event, and either at= or after=")
@@ -99,7 +109,7 @@ class Context:
         else:
             raise _misuse("at= is a datetime with a time zone, after 1970 and before 9999")
         id = self._new_id() if id is None else _timer_id(id)
-        self._asked.append(AskedTimer(id, event, due))
+        self._asked.append(AskedTimer(id, self._freeze.event(event), due))
         return id
 
     def cancel(self, id: str) -> None:
@@ -107,6 +117,8 @@ class Context:
         self._asked.append(AskedTimer(_timer_id(id)))
 
     def _new_id(self) -> str:
+        if len(self._origin) > 1:  # It holds the event, which is hashed once for all its ids.
+            self._origin = (mint(*self._origin),)
         return mint(*self._origin, len(self._asked))
 
     def __repr__(self) -> str:
@@ -115,7 +127,7 @@ class Context:
 
 def _seconds(delay: float | timedelta, what: str) -> float:
     seconds = delay.total_seconds() if isinstance(delay, timedelta) else delay
-    if type(seconds) not in (int, float) or not 0 <= seconds <= _LONGEST_DELAY:
+    if type(seconds) not in (int, float) or not 0 <= seconds <= LONGEST_DELAY:
         raise _misuse(f"{what}= is a timedelta or a number of seconds, from 0 to a hundred years")
     return float(seconds)
 

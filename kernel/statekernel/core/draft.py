@@ -17,7 +17,7 @@ from statekernel.core.journal import Commit, Kind, Revision
 from statekernel.core.migrate import current_document
 from statekernel.core.names import Address
 from statekernel.core.patch import Op
-from statekernel.core.reduce import asked_work, reduce_event
+from statekernel.core.reduce import WorkFreezer, asked_work, reduce_event
 from statekernel.core.stored import CommitRecord
 from statekernel.core.writes import Outcome, Write
 from statekernel.errors import MigrationFailure, MigrationMissing
@@ -53,11 +53,12 @@ class Draft(msgspec.Struct, gc=False):
         """Run the reducer. `edits` are committed with the event, ahead of what it asks for."""
         head = self.head
         origin = self.address, head.digest, event.name, event.payload
-        ctx = Context(head.number + 1, self.write.actor, self.now, origin)
+        freeze = WorkFreezer(self.definition)
+        ctx = Context(head.number + 1, self.write.actor, self.now, origin, freeze)
         document, ops, reply = reduce_event(self.definition, head.document, event, ctx)
         if not ctx._skipped:
             if ctx._asked:
-                edits = {**(edits or {}), **asked_work(self.definition, head.agenda, ctx)}
+                edits = {**(edits or {}), **asked_work(head.agenda, ctx)}
             self._commit("event", event.name, event.payload, document, ops, edits)
         return self.outcome(ctx._skipped, reply)
 

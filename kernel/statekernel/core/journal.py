@@ -12,13 +12,13 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from itertools import chain
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from zlib import crc32
 
 import msgspec
-from msgspec import Raw
+from msgspec import Meta, Raw
 
-from statekernel.core.agenda import NO_EDITS, NO_WORK, Agenda, Edits, parse_edits
+from statekernel.core.agenda import NO_EDITS, NO_WORK, Agenda, Count, Edits, Moment, parse_edits
 from statekernel.core.cursor import MARK_BYTES, cursor_of
 from statekernel.core.document import Document
 from statekernel.core.names import Address
@@ -36,7 +36,7 @@ _LIGHTEST_BACKLOG = 16 << 10
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SNAPSHOT_HEADER = struct.Struct("!32s32sI")  # checksum, the revision's digest, version
-_SUMMARY = struct.Struct("!IqQQQQ")  # Any consumers follow, as JSON.
+_SUMMARY = struct.Struct("!IqQQQQ?")  # Any consumers follow, as JSON.
 
 
 class Commit(msgspec.Struct, array_like=True, gc=False):
@@ -56,9 +56,9 @@ class Commit(msgspec.Struct, array_like=True, gc=False):
 class Acked(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """How far a consumer has come, and when."""
 
-    revision: int
-    mark: str
-    at: int
+    revision: Count
+    mark: Annotated[str, Meta(pattern=rf"\A[0-9a-f]{{{2 * MARK_BYTES}}}\Z")]
+    at: Moment
 
 
 class Summary(msgspec.Struct, gc=False):
@@ -70,6 +70,7 @@ class Summary(msgspec.Struct, gc=False):
     backlog: int
     keys: int
     held: int
+    has_work: bool  # also what is held or set aside, and so has no due time
     consumers: dict[str, Acked] = {}
 
 
@@ -95,7 +96,7 @@ class Revision(msgspec.Struct, frozen=True, gc=False):
     @classmethod
     def of(cls, number: int, digest: bytes, version: int, contents: bytes) -> "Revision":
         state, _, work = contents.partition(b"\n")
-        agenda = NO_WORK.edited(parse_edits(work)) if work else NO_WORK
+        agenda = NO_WORK.edited(parse_edits(work, number)) if work else NO_WORK
         return cls(number, digest, version, Document.parse(state), 0, agenda)
 
     @property
@@ -177,9 +178,9 @@ def advance(address: Address, base: Revision, records: list[CommitRecord]) -> Re
     last = records[-1]
     edits: Edits = {}
     try:
-        for commit in commits:
+        for number, commit in enumerate(commits, base.number + 1):
             if commit.work != NO_EDITS:
-                edits |= parse_edits(commit.work)
+                edits |= parse_edits(commit.work, number)
         patches = (parse_patch(commit.patch) for commit in commits)
         document = apply_patch(base.document, chain.from_iterable(patches))
     except (InvalidInput, LookupError, TypeError, ValueError, msgspec.DecodeError):
@@ -192,7 +193,8 @@ def write_head(
     address: Address, head: Revision, oldest: int, now: int, keys: int, consumers: dict[str, Acked]
 ) -> HeadRecord:
     agenda = head.agenda
-    summary = _SUMMARY.pack(head.version, now, head.document.size, head.backlog, keys, agenda.held)
+    figures = head.version, now, head.document.size, head.backlog, keys
+    summary = _SUMMARY.pack(*figures, agenda.held, bool(agenda.items))
     if consumers:
         summary += _encode(consumers)
     return _sealed_head(address, head.number, head.digest, oldest, summary, agenda.due)

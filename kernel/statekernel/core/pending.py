@@ -75,10 +75,17 @@ class Preview(msgspec.Struct, frozen=True):
     cancelled: list[str]
     """The ids of the timers that it would cancel."""
 
+    def __repr__(self) -> str:
+        return f"<Preview at {self.cursor}, {len(self.patch)} operations>"
+
 
 def pending(agenda: Agenda, now: int, limit: int) -> Pending:
     if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
         raise InvalidInput(f"limit is a whole number from 1 to {MAX_LIMIT}")
+    return _earliest(agenda, now, limit)
+
+
+def _earliest(agenda: Agenda, now: int, limit: int) -> Pending:
     effects = [item for item in agenda.items.values() if isinstance(item, Effect)]
     timers = [item for item in agenda.items.values() if isinstance(item, Timer)]
     return Pending(
@@ -99,8 +106,8 @@ def preview(
     if outcome.skipped:
         return Preview(head.cursor, True, reply, [], [], [], [])
     *_, (_, commit) = journal.read_commits(address, head.number, head.digest, draft.commits)
-    edits = parse_edits(commit.work)
-    asked = pending(Agenda().edited(edits), now, MAX_LIMIT)
+    edits = parse_edits(commit.work, outcome.revision)
+    asked = _earliest(Agenda().edited(edits), now, len(edits))
     cancelled = [head.agenda.items[key].id for key, item in edits.items() if item is None]
     patch = raw.parse(commit.patch)
     return Preview(head.cursor, False, reply, patch, asked.effects, asked.timers, cancelled)

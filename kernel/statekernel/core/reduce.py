@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from statekernel.core import raw
 from statekernel.core.agenda import Agenda, Edits, Effect, Timer, effect_key, timer_key
@@ -14,6 +14,7 @@ from statekernel.core.events import Accepted, accept_event, encode_event
 from statekernel.core.misfit import Misfit
 from statekernel.core.patch import Op
 from statekernel.errors import (
+    BudgetExceeded,
     InvalidEvent,
     InvalidState,
     MigrationMissing,
@@ -35,7 +36,7 @@ def reduce_event(
         data = _answer(definition, rejection.data, f"the rejection of {event.name}")
         rejection.data = raw.parse(data) if data else None
         raise
-    except (InvalidState, MigrationMissing):
+    except (BudgetExceeded, InvalidState, MigrationMissing):
         raise
     except (Exception, SystemExit) as error:
         what = f"the reducer of {definition.name} failed on {event.name}"
@@ -55,17 +56,17 @@ def reduce_event(
     return after, ops, reply
 
 
-def asked_work(definition: Definition[Any, Any], agenda: Agenda, ctx: Context) -> Edits:
+def asked_work(agenda: Agenda, ctx: Context) -> Edits:
     """What the reducer's calls of `effect`, `schedule` and `cancel` do to the agenda."""
     edits: Edits = {}
     for place, asked in enumerate(ctx._asked):
         if isinstance(asked, AskedEffect):
-            payload = Raw(_answer(definition, asked.payload, f"the payload of {asked.name}"))
+            what = asked.id, asked.name, Raw(asked.payload)
             when, tries = (ctx.revision, place, ctx._now), (asked.attempts, asked.backoff)
-            edits[effect_key(asked.id)] = Effect(asked.id, asked.name, payload, *when, *tries)
+            edits[effect_key(asked.id)] = Effect(*what, *when, *tries)
         elif asked.event is not None:
-            event, when = _scheduled(definition, asked.event), (ctx.revision, place, asked.due)
-            edits[timer_key(asked.id)] = Timer(asked.id, event.name, Raw(event.payload), *when)
+            (name, payload), when = asked.event, (ctx.revision, place, asked.due)
+            edits[timer_key(asked.id)] = Timer(asked.id, name, Raw(payload), *when)
         elif timer_key(asked.id) in agenda.items:
             edits[timer_key(asked.id)] = None
         else:
@@ -73,14 +74,22 @@ def asked_work(definition: Definition[Any, Any], agenda: Agenda, ctx: Context) -
     return edits
 
 
-def _scheduled(definition: Definition[Any, Any], value: object) -> Accepted:
-    try:
-        event = accept_event(definition, *encode_event(definition, value)[:2])
-    except InvalidEvent as error:
-        message = f"the reducer scheduled what cannot be sent: {error.message}"
-        raise InvalidState(message, path=error.path) from None
-    definition.budgets.check_value(event.payload, "the scheduled event")
-    return event
+class WorkFreezer(Struct, gc=False):
+    """A `Freezer` that keeps to a definition's events and budgets."""
+
+    definition: Definition[Any, Any]
+
+    def payload(self, effect: str, value: object) -> bytes:
+        return _answer(self.definition, value, f"the payload of {effect}")
+
+    def event(self, value: object) -> tuple[str, bytes]:
+        try:
+            event = accept_event(self.definition, *encode_event(self.definition, value)[:2])
+        except InvalidEvent as error:
+            message = f"the reducer scheduled what cannot be sent: {error.message}"
+            raise InvalidState(message, path=error.path) from None
+        self.definition.budgets.check_value(event.payload, "the scheduled event")
+        return event.name, event.payload
 
 
 def _answer(definition: Definition[Any, Any], value: Any, what: str) -> bytes:

@@ -26,14 +26,16 @@ from statekernel.core.agenda import (
 from statekernel.core.context import mint
 from statekernel.core.definition import Definition
 from statekernel.core.draft import Draft
-from statekernel.core.events import Accepted, EffectOutcome, accept_event
+from statekernel.core.events import Accepted, EffectOutcome, accept_event, invalid_event
 from statekernel.core.journal import to_datetime
 from statekernel.core.migrate import check_not_newer
+from statekernel.core.misfit import explain
 from statekernel.core.writes import Outcome, Write
 from statekernel.errors import LeaseLost, MigrationMissing, NotFound, Rejected, StateError
 
 TIMER = "@timer"
 _LONGEST_BACKOFF = 3600.0
+_LONGEST_DETAIL = 10_000
 
 _parse_outcome = msgspec.json.Decoder(EffectOutcome).decode
 
@@ -82,7 +84,7 @@ def act(draft: Draft, action: actions.Action) -> Outcome:
 
 def _claim(draft: Draft, action: actions.ClaimEffect) -> Outcome:
     agenda, names = draft.head.agenda, action.names
-    queues = [queue for queue in agenda.queues() if queue[0] and (not names or queue[1] in names)]
+    queues = [each for each in agenda.queues() if each[0] and (names is None or each[1] in names)]
     for key, effect in agenda.due_in(queues, draft.now):
         assert isinstance(effect, Effect)
         lease, ends = mint(key, draft.head.digest, draft.now), _later(draft, action.lease_seconds)
@@ -138,7 +140,8 @@ def _deliver(draft: Draft, key: str, timer: Timer) -> Outcome:
     except StateError as refusal:
         # A rejection is the reducer's answer. After any other refusal, mended code may try again.
         kept = None if isinstance(refusal, Rejected) else replace(timer, failure=refusal.code)
-        reason = {"code": refusal.code, "detail": refusal.message.encode(errors="replace").decode()}
+        detail = refusal.message[:_LONGEST_DETAIL].encode(errors="replace").decode()
+        reason = {"code": refusal.code, "detail": detail}
         draft.note("delivery.refused", facts | reason, {key: kept})
         return draft.outcome()
     if outcome.skipped:
@@ -147,9 +150,12 @@ def _deliver(draft: Draft, key: str, timer: Timer) -> Outcome:
 
 
 def _accept(draft: Draft, name: str, payload: bytes) -> Accepted:
-    if name == OUTCOME:
+    if name != OUTCOME:
+        return accept_event(draft.definition, name, payload)
+    try:
         return Accepted(name, _parse_outcome(payload), payload, payload)
-    return accept_event(draft.definition, name, payload)
+    except msgspec.DecodeError as error:  # It came with an import.
+        raise invalid_event(name, explain(error)) from None
 
 
 def _release(draft: Draft) -> Outcome:

@@ -44,10 +44,11 @@ class LocalConsumers:
         return _status(head, name, consumers[name])
 
     def ack(self, name: str, at: Position) -> ConsumerStatus:
+        check_name(name, "consumer")
         with self._engine.turn([self._address]) as turn:
             head = history.read_head(turn, self._address)
-            if head is None or check_name(name, "consumer") not in (consumers := self._in(head)):
-                raise NotFound(f"{self._address} has no consumer {name[:128]}; open it first")
+            if head is None or name not in (consumers := self._in(head)):
+                raise NotFound(f"{self._address} has no consumer {name}; open it first")
             # A late or repeated acknowledgement never moves a consumer back.
             if at.revision > consumers[name].revision:
                 consumers[name] = self._place(turn, head, at)

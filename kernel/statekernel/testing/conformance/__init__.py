@@ -12,12 +12,18 @@ from contextlib import closing
 import pytest
 
 from statekernel.testing.conformance.ageing import Ageing
+from statekernel.testing.conformance.agendas import Agendas
 from statekernel.testing.conformance.awaiting import Awaiting
 from statekernel.testing.conformance.budgets import Budgets
+from statekernel.testing.conformance.consumers import Consumers
+from statekernel.testing.conformance.effects import Effects
 from statekernel.testing.conformance.harness import DriverHarness, Harness, WorkerHarness
 from statekernel.testing.conformance.history import History
 from statekernel.testing.conformance.keys import Keys
+from statekernel.testing.conformance.previews import Previews
 from statekernel.testing.conformance.storage import Storage
+from statekernel.testing.conformance.timed_work import TimedWork
+from statekernel.testing.conformance.timers import Timers
 from statekernel.testing.conformance.transfer import Transfer
 from statekernel.testing.conformance.upgrades import Upgrades
 from statekernel.testing.conformance.upkeep import Upkeep
@@ -27,11 +33,15 @@ from statekernel.testing.stores import Connect
 __all__ = ["DriverConformance", "DriverHarness", "Harness", "StoreConformance", "WorkerHarness"]
 
 
-class StoreConformance(Writes, Keys, History, Budgets, Upgrades, Upkeep, Awaiting):
+class _DurableWork(Effects, Timers, Agendas, Previews, Consumers):
+    pass
+
+
+class StoreConformance(_DurableWork, Writes, Keys, History, Budgets, Upgrades, Upkeep, Awaiting):
     """What a store does on any backend. A subclass supplies a `harness` fixture."""
 
 
-class DriverConformance(StoreConformance, Storage, Ageing, Transfer):
+class DriverConformance(StoreConformance, Storage, Ageing, TimedWork, Transfer):
     """That, and what a driver owes the engine. A subclass supplies a `connect` fixture."""
 
     @pytest.fixture

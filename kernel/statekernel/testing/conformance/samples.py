@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 import statekernel as sk
+from statekernel.testing.conformance.work_samples import DESK, NARROW
 
 
 class Item(msgspec.Struct):
@@ -134,4 +135,4 @@ TALLY_2 = _tally(Sum, version=2, migrations={2: _rename_total})
 TALLY_2_STEPLESS = _tally(Sum, version=2)
 TALLY_2_FAILING = _tally(Sum, version=2, migrations={2: lambda state: state["absent"]})
 
-FIRST_SERVED = (SHELF, SMALL, BOUNDED, TALLY)
+FIRST_SERVED = (SHELF, SMALL, BOUNDED, TALLY, DESK, NARROW)

@@ -20,8 +20,8 @@ from statekernel.testing.conformance.upkeep import fill
 from statekernel.testing.stores import Connect, open_on
 
 
-def _export(driver: Driver, instance: str) -> list[bytes]:
-    upkeep = Instance(Engine(driver, "test"), Address(SHELF.name, instance), None).upkeep()
+def exported(driver: Driver, instance: str, state: str = SHELF.name) -> list[bytes]:
+    upkeep = Instance(Engine(driver, "test"), Address(state, instance), None).upkeep()
     return b"".join(upkeep.export()).splitlines()
 
 
@@ -48,9 +48,9 @@ class Transfer:
         cursors = fill(store, 60)
         store.prune(sk.Retention(revisions=55))
         with closing(connect()) as driver:
-            lines = _export(driver, store.instance)
+            lines = exported(driver, store.instance)
             import_lines(Engine(memory, "test"), lines)
-            assert _export(memory, store.instance) == lines
+            assert exported(memory, store.instance) == lines
             import_lines(Engine(driver, "test"), lines, instance=store.instance + ":2")
         copy = harness.open(SHELF, ":2")
         assert copy.changes(after=cursors[6]).changes == store.changes(after=6).changes
@@ -62,7 +62,7 @@ class Transfer:
         memory, lines = MemoryDriver(), []
         for instance in (harness.instance, harness.instance + ":2"):
             fill(open_on(lambda: memory, SHELF, instance=instance), 3)
-            lines += _export(memory, instance)
+            lines += exported(memory, instance)
         edited = [*lines[:-6], lines[-6].replace(b"xxx", b"xyx"), *lines[-5:]]
         with closing(connect()) as driver:
             for faulty in (lines[:-1], lines[:-2] + lines[-1:], lines[:-6] + lines[-5:], edited):
@@ -74,7 +74,7 @@ class Transfer:
         store = harness.open(SHELF)
         cursors = fill(store, 2)
         with closing(connect()) as driver:
-            engine, lines = Engine(driver, "test"), _export(driver, store.instance)
+            engine, lines = Engine(driver, "test"), exported(driver, store.instance)
             assert import_lines(engine, lines)[0].already_there
             later = store.dispatch(Put("later"), key="later")
             with pytest.raises(sk.RevisionConflict):
