@@ -72,9 +72,16 @@ def test_a_claim_sent_again_with_its_key_gives_the_same_lease(api, path):
     assert again.json() == first | {"replayed": True}
 
 
-def test_a_claim_with_nothing_due_commits_nothing(api, path):
+@pytest.mark.parametrize("names", [["mail"], []])
+def test_a_claim_with_nothing_due_tries_once_and_commits_nothing(api, path, names):
+    def skipped():
+        series = 'statekernel_writes_total{outcome="skipped",state="test.jobs"} '
+        return float(api.get("/metrics").text.partition(series)[2].partition("\n")[0] or 0)
+
+    before = skipped()
     ask(api, path, name="other")
-    receipt = act(api, path, "claim", names=["mail"], wait=0.05)
+    receipt = act(api, path, "claim", names=names, wait=0.05)
+    assert skipped() == before + 1
     assert (receipt["revision"], receipt["skipped"], receipt["reply"]) == (1, True, None)
 
 
@@ -197,7 +204,7 @@ def test_a_malformed_request_is_refused_and_commits_nothing(api, path, route, bo
 def test_the_remote_driver_does_and_raises_what_an_embedded_store_does(worker, instance):
     with sk.open(jobs.jobs, instance=instance, url=worker.url, token=worker.token) as store:
         prepared = store.prepare(jobs.Ask(payload=1))
-        assert prepared.commit().reply == prepared.effects[0].id
+        assert (prepared.effects[0].payload, prepared.commit().revision) == (1, 1)
         claim = store.work.claim("mail")
         assert store.work.pending().effects[0].status == "running"
         assert [store.work.resolve(claim, "sent").replayed for _ in range(2)] == [False, True]

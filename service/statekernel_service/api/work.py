@@ -159,7 +159,7 @@ async def _comes_due(instance: Instance, names: list[str] | None, waiting: Deadl
             pauses = [
                 (due - clock.now()) / 1e6
                 for (claimed, name), due in queues.items()
-                if claimed and (not names or name in names)
+                if claimed and (names is None or name in names)
             ]
             if pauses and min(pauses) <= 0:
                 return True

@@ -7,13 +7,13 @@ from contextlib import closing, suppress
 import apsw
 import msgspec
 
-from statekernel import StateError, Unauthorized
+from statekernel import Corrupt, StateError, Unauthorized
 from statekernel.connect import open_driver
 from statekernel.core.reports import Progress
-from statekernel.drivers.sqlite import database
+from statekernel.drivers.sqlite import database, inspection
 from statekernel_client import discovery
 from statekernel_service import tokens
-from statekernel_service.care import damage
+from statekernel_service.care import backlog, damage
 from statekernel_service.care.files import files_of
 from statekernel_service.care.places import Place, ask_worker
 
@@ -35,6 +35,8 @@ class Checkup(msgspec.Struct, kw_only=True):
     instances: int | None = None
     """How many were verified. None if the data is out of reach."""
     faults: list[str] = []
+    waiting: list[str] = []
+    """Consumers that lag and work that is stuck. They are not faults."""
 
 
 def examine(place: Place, progress: Progress | None = None) -> Checkup:
@@ -92,9 +94,13 @@ def _look_at_data(place: Place, report: Checkup, progress: Progress | None) -> N
     if place.database is not None:
         path = place.sqlite()
         found = damage.in_sqlite(path, (), progress) if damage.is_stored(path) else damage.Damage()
+        if found.instances:
+            with suppress(Corrupt), inspection.inspect(path) as inspector:
+                report.waiting = backlog.in_reader(inspector, inspector.names())
     elif place.target is not None and not place.target.is_worker:
         with closing(open_driver(place.target)) as driver, driver.reader() as reader:
             report.location, found = driver.location, damage.in_reader(reader)
+            report.waiting = backlog.in_reader(reader, damage.names_in(reader))
     else:
         return
     report.instances = found.instances

@@ -59,12 +59,17 @@ def in_sqlite(path: str, hints: Iterable[Address] = (), progress: Progress | Non
 
 
 def in_reader(reader: Reader, hints: Iterable[Address] = ()) -> Damage:
-    damage, names = Damage(), [Address("", "")]
+    damage = Damage()
+    stored = {address for address in hints if reader.snapshot(address, MAX_REVISION) is not None}
+    _verify_all(reader, sorted({*names_in(reader), *stored}), damage, None)
+    return damage
+
+
+def names_in(reader: Reader) -> list[Address]:
+    names = [Address("", "")]
     while page := reader.instances(names[-1], 1000):
         names += [address for address, _ in page]
-    stored = {address for address in hints if reader.snapshot(address, MAX_REVISION) is not None}
-    _verify_all(reader, sorted({*names[1:], *stored}), damage, None)
-    return damage
+    return names[1:]
 
 
 def is_stored(path: str) -> bool:

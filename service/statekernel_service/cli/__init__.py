@@ -16,11 +16,14 @@ from statekernel_service.cli import failures
 # A module is imported only when one of its commands runs, or for the list in --help.
 _COMMANDS = {
     "listing": ("ls", "env"),
-    "reading": ("get", "log", "diff"),
+    "reading": ("get", "log", "diff", "info"),
     "following": ("tail", "wait"),
     "writing": ("dispatch", "reset", "migrate"),
+    "work": ("work",),
+    "consumer": ("consumer",),
     "upkeep": ("fork", "rm", "prune", "verify"),
     "transfer": ("export", "import"),
+    "payload": ("payload",),
     "care": ("backup", "restore", "doctor", "repair", "purge"),
     "serve": ("serve",),
     "mcp": ("mcp",),
@@ -33,6 +36,8 @@ _ATTRIBUTES = {
     "import": "import_",
     "service": "service_app",
     "token": "token_app",
+    "work": "work_app",
+    "consumer": "consumer_app",
     "outbox": "outbox_app",
 }
 

@@ -75,6 +75,8 @@ def _show_checkup(store: checkup.Checkup) -> None:
             output.say(f"{label}: {value}")
     if store.files:
         output.table(["mode", "bytes", "path"], [(f.mode, f.bytes, f.path) for f in store.files])
+    for waiting in store.waiting:
+        output.say(f"WAITING: {waiting}")
     for fault in store.faults:
         output.say(f"FAULT: {fault}")
     output.say("")

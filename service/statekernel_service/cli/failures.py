@@ -10,7 +10,7 @@ FAULT, USAGE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 EXIT_CODES = {
     USAGE: ("invalid-input", "invalid-event", "invalid-definition", "budget-exceeded"),
-    3: ("unknown-state", "revision-unknown", "revision-pruned"),
+    3: ("unknown-state", "revision-unknown", "revision-pruned", "not-found"),
     4: (
         "revision-conflict",
         "idempotency-conflict",
@@ -18,6 +18,7 @@ EXIT_CODES = {
         "version-mismatch",
         "migration-missing",
         "lifetime-mismatch",
+        "lease-lost",
     ),
     5: ("rejected",),
     6: ("unavailable", "unauthorized", "forbidden", "store-closed"),

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from itertools import islice
 from math import inf
 from typing import Annotated
 
@@ -16,6 +15,7 @@ from statekernel.core import raw
 from statekernel.core.changes import Change, PageQuery
 from statekernel.core.cursor import Position, parse_position
 from statekernel.core.journal import Revision
+from statekernel.core.names import check_name
 from statekernel_service.cli import arguments, options, output
 from statekernel_service.cli.reading import PAGE, cells
 from statekernel_service.cli.subject import Subject
@@ -29,17 +29,31 @@ def tail(
     last: Annotated[int, Option("--last", "-n", min=0, help="Start this many commits back.")] = 10,
     after: options.After = None,
     limit: Annotated[int | None, Option(min=1, max=2**62, help="Stop after this many.")] = None,
+    consumer: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Resume as this consumer, and acknowledge what is printed."),
+    ] = None,
     instance: options.Instance = None,
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
     """Print the last commits, then each new one as it is made."""
     start, forever = arguments.position(after, "--after"), Deadline(inf)
+    if consumer is not None:
+        check_name(consumer, "consumer")
     with Subject(state, instance, url) as subject:
         backend, head = _once_stored(subject, forever)
+        if consumer is not None:
+            start = parse_position(backend.consumers().open(consumer, start).cursor, "cursor")
         start = start or Position(max(backend.info().oldest, head - last))
-        for change in islice(_follow(backend, start, forever), limit):
-            output.report(change, "  ".join(cells(change)), as_json)
+        for page in _follow(backend, start, forever):
+            shown = page[:limit]
+            for change in shown:
+                output.report(change, "  ".join(cells(change)), as_json)
+            if consumer is not None:
+                backend.consumers().ack(consumer, parse_position(shown[-1].cursor, "cursor"))
+            if limit is not None and not (limit := limit - len(shown)):
+                return
 
 
 def wait(
@@ -88,11 +102,12 @@ def _once_stored(subject: Subject, deadline: Deadline) -> tuple[Backend, int]:
     return subject.open(address), 0
 
 
-def _follow(backend: Backend, after: Position, deadline: Deadline) -> Iterator[Change]:
+def _follow(backend: Backend, after: Position, deadline: Deadline) -> Iterator[list[Change]]:
     query, patience = PageQuery(after, PAGE), 0.0
     while True:
         page = backend.changes(query, patience)
-        yield from page.changes
+        if page.changes:
+            yield page.changes
         query, patience = query.following(page), _time_left(deadline, _POLL_SECONDS)
 
 
@@ -100,8 +115,8 @@ def _cursors_from(
     backend: Backend, first: Revision, deadline: Deadline
 ) -> Iterator[tuple[int, str]]:
     yield first.number, first.cursor
-    for change in _follow(backend, parse_position(first.cursor, "cursor"), deadline):
-        yield change.revision, change.cursor
+    for page in _follow(backend, parse_position(first.cursor, "cursor"), deadline):
+        yield from ((change.revision, change.cursor) for change in page)
 
 
 def _time_left(deadline: Deadline, most: float) -> float:

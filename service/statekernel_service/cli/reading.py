@@ -1,4 +1,4 @@
-"""`get`, `log` and `diff`. They run none of the application's code and create nothing."""
+"""`get`, `log`, `diff` and `info`. They run none of the application's code and create nothing."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -11,6 +11,7 @@ from statekernel.core import raw
 from statekernel.core.changes import Change, PageQuery
 from statekernel.core.cursor import Position
 from statekernel.core.diff import diff_documents
+from statekernel.core.pending import PendingEffect, PendingTimer
 from statekernel_client import wire
 from statekernel_service.cli import arguments, options, output
 from statekernel_service.cli.subject import Subject
@@ -77,6 +78,44 @@ def diff(
         print_patch(raw.parse(raw.encode(patch)))
 
 
+def info(
+    state: options.State,
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show how an instance stands, what it costs to open, and what fires its timers."""
+    with Subject(state, instance, url) as subject:
+        found = subject.open().info()
+    if as_json:
+        output.print_json(found)
+        return
+    opening = found.opening
+    fired = "by the worker, when due" if found.timers == "worker" else "before the next write"
+    for line in [
+        f"{found.state}/{found.instance} in {found.worker or found.location}",
+        f"revisions: {found.oldest} to {found.revision} (cursor {found.cursor})",
+        f"state: version {found.version}, {found.size} bytes, {found.lifetime}",
+        f"opening: snapshot {opening.snapshot}, {opening.commits} commit(s), {opening.bytes} bytes",
+        f"timers: fired {fired}",
+        *(f"degraded: {fault}" for fault in found.degraded),
+    ]:
+        output.say(line)
+
+
+def print_work(effects: list[PendingEffect], timers: list[PendingTimer]) -> None:
+    named: list[tuple[str, str, str | None, PendingEffect | PendingTimer]] = [
+        *(("effect", each.name, f"{each.attempt}/{each.attempts}", each) for each in effects),
+        *(("timer", each.event, None, each) for each in timers),
+    ]
+    rows = [
+        (kind, it.id, name, it.status, output.moment(it.due_at), tries, it.error and _cut(it.error))
+        for kind, name, tries, it in named
+    ]
+    if rows:
+        output.table(["kind", "id", "name", "status", "due", "attempt", "error"], rows)
+
+
 def print_patch(patch: list[dict[str, object]]) -> None:
     for op in patch:
         value = f" {raw.encode(op['value']).decode()}" if "value" in op else ""
@@ -85,11 +124,19 @@ def print_patch(patch: list[dict[str, object]]) -> None:
 
 def cells(change: Change) -> list[str]:
     """A commit for people. Only --json has the whole of a long payload."""
-    payload = raw.encode(change.payload).decode() if change.event else "-"
-    if len(payload) > _PAYLOAD_SHOWN:
-        payload = f"{payload[:_PAYLOAD_SHOWN]}..."
-    what, when = change.event or f"({change.kind})", output.moment(change.committed_at)
+    if change.kind == "work":  # In brackets, as no reducer made it.
+        facts = [(name, value) for name, value in change.payload.items() if name != "payload"]
+        what = f"({change.event})"
+        payload = " ".join(f"{name}={_cut(str(value))}" for name, value in facts)
+    else:
+        what = change.event or f"({change.kind})"
+        payload = _cut(raw.encode(change.payload).decode()) if change.event else "-"
+    when = output.moment(change.committed_at)
     return [str(change.revision), when, change.actor, what, change.key or "-", payload]
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _PAYLOAD_SHOWN else f"{text[:_PAYLOAD_SHOWN]}..."
 
 
 def _newest_first(

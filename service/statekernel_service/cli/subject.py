@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, Self
 
 from statekernel import (
+    Budgets,
     Definition,
     InvalidInput,
     LifetimeMismatch,
@@ -15,6 +16,7 @@ from statekernel import (
     workspace_id,
 )
 from statekernel.backend import Backend
+from statekernel.clock import Deadline
 from statekernel.core.names import Address, address_of, check_name
 from statekernel.locations import find_root
 from statekernel.workspace import default_instance
@@ -56,6 +58,10 @@ class Subject(ExitStack):
                 "with --url or STATEKERNEL_URL"
             )
         return self
+
+    def deadline(self, timeout: float | None) -> Deadline:
+        budgets = self.definition.budgets if self.definition else Budgets()
+        return Deadline(budgets.seconds if timeout is None else timeout)
 
     def written(self) -> Address:
         """The instance that `sk.open` would choose, stored or not. This needs the code."""

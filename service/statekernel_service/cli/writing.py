@@ -4,13 +4,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from statekernel import Budgets
-from statekernel.clock import Deadline
+from statekernel import InvalidInput
+from statekernel.core import raw
 from statekernel.core.names import Address
 from statekernel.core.writes import Write
 from statekernel_client import wire
 from statekernel_service.cli import arguments, options, output
-from statekernel_service.cli.reading import print_patch
+from statekernel_service.cli.reading import print_patch, print_work
 from statekernel_service.cli.subject import Subject, authors_code
 
 Key = Annotated[str | None, Option(help="Makes a retry return the first receipt.")]
@@ -31,15 +31,21 @@ def dispatch(
     key: Key = None,
     expected_revision: Expected = None,
     timeout: Timeout = None,
+    dry_run: options.DryRun = False,
     module: options.Module = None,
     instance: options.Instance = None,
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the reducer on one event and commit what it leaves."""
+    if dry_run and (key, expected_revision) != (None, None):
+        raise InvalidInput("--dry-run tries the event on the head: drop --key, --expected-revision")
     with Subject(state, instance, url, module).needing_code("dispatch") as subject:
         events = [(arguments.text(event, "EVENT"), arguments.json_value(payload, "the payload"))]
-        _commit(subject, subject.written(), events, key, expected_revision, timeout, as_json)
+        if dry_run:
+            _preview(subject, events, timeout, as_json)
+        else:
+            _commit(subject, subject.written(), events, key, expected_revision, timeout, as_json)
 
 
 def reset(
@@ -85,6 +91,22 @@ def migrate(
         print_patch(done.patch if dry_run else [])
 
 
+def _preview(
+    subject: Subject, events: list[tuple[str, bytes]], timeout: float | None, as_json: bool
+) -> None:
+    backend = subject.open(address := subject.written())
+    with authors_code():
+        tried = backend.preview(Write("events", subject.deadline(timeout), events))
+    reply = "" if tried.reply is None else f" Reply: {raw.encode(tried.reply).decode()}"
+    how = "be skipped at" if tried.skipped else "commit after"
+    output.report(tried, f"Would {how} {tried.cursor} of {address}.{reply}", as_json)
+    if not as_json:
+        print_patch(tried.patch)
+        print_work(tried.effects, tried.timers)
+        for id in tried.cancelled:
+            output.say(f"Would cancel the timer {id}.")
+
+
 def _commit(
     subject: Subject,
     address: Address,
@@ -95,11 +117,10 @@ def _commit(
     as_json: bool,
 ) -> None:
     """With no events, a reset."""
-    budgets = subject.definition.budgets if subject.definition else Budgets()
     key = key and arguments.text(key, "--key")
     expected_at = arguments.position(expected, "--expected-revision")
     backend = subject.open(address)
-    deadline = Deadline(budgets.seconds if timeout is None else timeout)
+    deadline = subject.deadline(timeout)
     write = Write("events" if events else "reset", deadline, events, None, key, expected_at)
     with authors_code():
         [outcome] = backend.write(write)

@@ -26,6 +26,11 @@ class Send(Arguments):
     expected_revision: Annotated[
         At, Meta(description="Write only if this revision or cursor is still the latest.")
     ] = None
+    dry_run: Annotated[bool, Meta(description="Show what would change; commit nothing.")] = False
+
+    def __post_init__(self) -> None:
+        if self.dry_run and (self.key, self.expected_revision) != (None, None):
+            raise ValueError("a dry run takes no key and no expected_revision")
 
 
 class Read(Arguments):
@@ -34,6 +39,13 @@ class Read(Arguments):
     )
     pointer: Annotated[str, Meta(description="A JSON pointer to one part, such as /tasks/a.")] = ""
     offset: Annotated[int, Meta(ge=0, description="Where an outline starts.")] = 0
+    work: Annotated[
+        bool, Meta(description="Give the pending effects and timers in place of the state.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        if self.work and (self.revision is not None or self.pointer or self.offset):
+            raise ValueError("work goes with no revision, pointer or offset")
 
 
 class Changes(Arguments):

@@ -10,6 +10,7 @@ from msgspec import Raw
 from statekernel.core import raw
 from statekernel.core.changes import Change, Page
 from statekernel.core.journal import Revision
+from statekernel.core.pending import Pending, PendingEffect, PendingTimer, Preview
 
 RESULT_BYTES = 20_000
 _SLICE = RESULT_BYTES // 6  # JSON spends up to 6 bytes on a character.
@@ -65,6 +66,25 @@ def _change(change: Change) -> Json:
     return fields
 
 
+def of_preview(preview: Preview) -> Json:
+    fields = msgspec.structs.asdict(preview)
+    return {"dry_run": True} | {
+        name: clipped(value, RESULT_BYTES // 5) for name, value in fields.items()
+    }
+
+
+def of_pending(pending: Pending) -> Json:
+    """As many of each kind as fit. The counts are of all."""
+    effects = _fitting(map(_work, pending.effects), RESULT_BYTES // 2)
+    timers = _fitting(map(_work, pending.timers), RESULT_BYTES // 2)
+    return {**msgspec.structs.asdict(pending), "effects": effects, "timers": timers}
+
+
+def _work(item: PendingEffect | PendingTimer) -> Json:
+    fields = msgspec.structs.asdict(item)
+    return fields | {name: clipped(fields[name], 2 * _PREVIEW) for name in ("payload", "error")}
+
+
 def clipped(value: object, limit: int = RESULT_BYTES // 2) -> object:
     """The value, or if it is too large, its size and how its JSON begins."""
     encoded = raw.encode(value)
@@ -73,10 +93,9 @@ def clipped(value: object, limit: int = RESULT_BYTES // 2) -> object:
     return {"too_large": len(encoded), "begins": encoded[:_PREVIEW].decode(errors="ignore")}
 
 
-def _fitting(items: Iterable[Json]) -> list[Json]:
+def _fitting(items: Iterable[Json], room: int = RESULT_BYTES) -> list[Json]:
     """The first items, as far as they fit, and always at least one."""
     taken: list[Json] = []
-    room = RESULT_BYTES
     for item in items:
         room -= len(raw.encode(item)) + 1
         if taken and room < 0:

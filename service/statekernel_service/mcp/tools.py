@@ -1,5 +1,6 @@
 """The tools, in plain JSON: which ones a seat has, and what calling one does."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ from statekernel_service.mcp.excerpts import Json
 from statekernel_service.mcp.naming import Action, by_name
 from statekernel_service.mcp.seat import Seat
 from statekernel_service.mcp.stores import Stores
+
+_MOST_PENDING = 100
 
 
 class Tools:
@@ -95,6 +98,8 @@ class Tools:
         backend = await self.stores.backend(seat.address(definition, given.instance))
         write = Write("events", Deadline(definition.budgets.seconds), [(event, payload)])
         write.key, write.expected, write.actor = given.key, expected, seat.caller.role
+        if given.dry_run:
+            return excerpts.of_preview(await asyncio.to_thread(backend.preview, write))
         receipt = wire.Receipt.of((await backend.write_async(write))[0])
         return {
             "revision": receipt.revision,
@@ -106,6 +111,10 @@ class Tools:
 
     async def read(self, seat: Seat, definition: Definition[Any, Any], given: Read) -> Json:
         address = seat.address(definition, given.instance)
+        if given.work:
+            backend = await self.stores.backend(address)
+            pending = await asyncio.to_thread(backend.pending, _MOST_PENDING)
+            return {"instance": address.instance, **excerpts.of_pending(pending)}
         revision = await self.stores.read(address, _position(given.revision, "revision"))
         excerpt = excerpts.of_revision(revision, given.pointer, given.offset)
         return {"instance": address.instance, **excerpt}
