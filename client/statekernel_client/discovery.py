@@ -15,6 +15,8 @@ class Announcement(msgspec.Struct, omit_defaults=True):
     pid: int
     runtime_id: str
     uds: str | None = None
+    storage: dict[str, str] = {}
+    """Where each served state is stored, of those that another process can open."""
 
     def is_at(self, url: str) -> bool:
         return url.rstrip("/") in (self.url, self.uds and f"unix://{self.uds}")
@@ -35,6 +37,13 @@ def running_worker(root: str) -> Announcement | None:
             return msgspec.json.decode(file.read(), type=Announcement)
     except (OSError, msgspec.DecodeError):
         return None
+
+
+def serves(root: str, state: str, location: str) -> bool:
+    """Whether a living worker has this state on this storage, however its path is spelled."""
+    worker = running_worker(root)
+    served = worker.storage.get(state) if worker else None
+    return served is not None and os.path.realpath(served) == os.path.realpath(location)
 
 
 def read_token(root: str) -> str | None:

@@ -9,6 +9,8 @@ from statekernel.engine.engine import Engine
 from statekernel.engine.instance import Instance
 from statekernel.hooks import HookHandler
 from statekernel.locations import Root, find_root
+from statekernel.runner import EffectHandler, handlers_of
+from statekernel_service.loading import Handler
 
 
 def shared_root(definitions: list[Definition[Any, Any]]) -> Root:
@@ -38,9 +40,11 @@ class Catalog:
         self,
         definitions: list[Definition[Any, Any]],
         store: connect.Target | None,
-        handlers: Sequence[HookHandler] = (),
+        handlers: Sequence[Handler] = (),
     ) -> None:
-        self.handlers = {handler.name: handler for handler in handlers}
+        self.handlers = {each.name: each for each in handlers if isinstance(each, HookHandler)}
+        effects = [each for each in handlers if isinstance(each, EffectHandler)]
+        self.effects = {each.name: handlers_of(each.name, effects) for each in definitions}
         self.definitions = {definition.name: definition for definition in definitions}
         self.engines: dict[connect.Target, Engine] = {}
         self._engine_of: dict[str, Engine] = {}

@@ -1,4 +1,4 @@
-"""The definitions and hook handlers in the modules that a command names.
+"""The definitions and the hook and effect handlers in the modules that a command names.
 
 Each reference is `file.py` or `package.module`, with `:name` to take just one of its members.
 Code never arrives over HTTP.
@@ -11,21 +11,31 @@ from inspect import unwrap
 from types import ModuleType
 from typing import Any, TypeVar
 
-from statekernel import Definition, InvalidInput
+from statekernel import Definition, EffectHandler, InvalidInput
 from statekernel.hooks import HookHandler
-from statekernel.hooks.modules import is_file, load_members, make_importable, split_reference
+from statekernel.hooks.modules import (
+    is_file,
+    load_members,
+    load_module,
+    make_importable,
+    split_reference,
+)
 
 Named = TypeVar("Named", Definition[Any, Any], HookHandler)
+Handler = HookHandler | EffectHandler
 
 
 def load_definitions(references: list[str]) -> list[Definition[Any, Any]]:
-    """A hook handler brings along the definitions that its module can reach."""
+    """A hook handler brings along the definitions that its module can reach; an effect
+    handler, its own.
+    """
     found: dict[str, Definition[Any, Any]] = {}
     lacking = ""
     for reference in references:
         members = load_members(reference)
         handlers = [value for value in members if isinstance(value, HookHandler)]
         members += [value for handler in handlers for value in _within_reach(handler)]
+        members += [value.definition for value in members if isinstance(value, EffectHandler)]
         definitions = [value for value in members if isinstance(value, Definition)]
         lacking = f"{reference} has no definition; assign one with sk.define_state"
         if not definitions and not handlers:
@@ -36,12 +46,16 @@ def load_definitions(references: list[str]) -> list[Definition[Any, Any]]:
     return list(found.values())
 
 
-def load_handlers(references: list[str]) -> list[HookHandler]:
+def load_handlers(references: list[str]) -> list[Handler]:
+    """Effect handlers go with their definition, so `:name` leaves none of them out."""
     found: dict[str, HookHandler] = {}
+    effects: list[EffectHandler] = []
     for reference in references:
         handlers = [value for value in load_members(reference) if isinstance(value, HookHandler)]
         _add(found, handlers, "hook handlers", reference)
-    return list(found.values())
+        members = vars(load_module(split_reference(reference)[0])).values()
+        effects += [value for value in members if isinstance(value, EffectHandler)]
+    return [*found.values(), *effects]
 
 
 def _within_reach(handler: HookHandler) -> Iterator[object]:

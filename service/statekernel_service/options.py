@@ -4,7 +4,10 @@ from typing import Literal
 
 import msgspec
 
+from statekernel.core.actions import DEFAULT_LEASE
+
 DEFAULT_PORT = 7457
+DEFAULT_EFFECT_THREADS = 16
 
 LogFormat = Literal["text", "json"]
 LogLevel = Literal["debug", "info", "warning", "error"]
@@ -19,5 +22,7 @@ class Options(msgspec.Struct, kw_only=True):
     allow_hosts: list[str] = []
     allow_origins: list[str] = []
     idle_exit: float | None = None
+    effect_threads: int = DEFAULT_EFFECT_THREADS
+    effect_lease: float = DEFAULT_LEASE
     log_format: LogFormat = "text"
     log_level: LogLevel = "warning"

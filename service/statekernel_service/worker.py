@@ -18,7 +18,6 @@ import uvicorn
 from statekernel import Definition
 from statekernel.backend import runtime_id
 from statekernel.engine.info import effective_lifetime
-from statekernel.hooks import HookHandler
 from statekernel.locations import ignored_settings, setting
 from statekernel_client import discovery
 from statekernel_service import claim, listeners, systemd
@@ -26,18 +25,21 @@ from statekernel_service.api.app import create_app
 from statekernel_service.api.guard import Access
 from statekernel_service.catalog import Catalog, shared_root, store_target
 from statekernel_service.idleness import IdleTimer
+from statekernel_service.loading import Handler
 from statekernel_service.logs import report
 from statekernel_service.options import Options
+from statekernel_service.scheduler import Scheduler
 from statekernel_service.sweeper import sweep_forever
 
 _PARTING_SECONDS, _STOP_SECONDS = 1, 5
+_EXIT_SECONDS = 0.5
 
 
 def serve(
     definitions: list[Definition[Any, Any]],
     options: Options,
     inherited: Sequence[int] = (),
-    handlers: Sequence[HookHandler] = (),
+    handlers: Sequence[Handler] = (),
     stop: threading.Event | None = None,
 ) -> None:
     """Serve until SIGTERM, SIGINT or the idle limit, on the inherited sockets if there are any.
@@ -60,7 +62,10 @@ def serve(
         access = Access(claim.owner_token(root), hosts, options.allow_origins, root)
 
         def ready() -> None:
-            claim.announce(root, discovery.Announcement(url, os.getpid(), runtime_id(), uds))
+            drivers = {definition.name: engine.driver for definition, engine in catalog.served}
+            storage = {name: each.location for name, each in drivers.items() if each.durable}
+            announcement = discovery.Announcement(url, os.getpid(), runtime_id(), uds, storage)
+            claim.announce(root, announcement)
             if options.log_format == "text":
                 print(_banner(url, root, catalog), flush=True)
             for message in ignored_settings():
@@ -70,8 +75,14 @@ def serve(
             systemd.notify("READY=1")
 
         app = create_app(catalog, access, root_faults)
-        _Server(app, catalog, ready, options.idle_exit, stop).run(sockets)
+        scheduler = Scheduler(catalog, options)
+        _Server(app, catalog, scheduler, ready, options.idle_exit, stop).run(sockets)
     report(logging.INFO, "stopped", "the store is closed")
+    if scheduler.running and stop is None:
+        # Python would wait for any thread pool that an abandoned handler is using.
+        ending = threading.Timer(_EXIT_SECONDS, os._exit, [os.EX_OK])
+        ending.daemon = True
+        ending.start()
 
 
 class _Server(uvicorn.Server):
@@ -79,6 +90,7 @@ class _Server(uvicorn.Server):
         self,
         app: Any,
         catalog: Catalog,
+        scheduler: Scheduler,
         ready: Callable[[], None],
         idle_exit: float | None,
         stop: threading.Event | None,
@@ -99,19 +111,23 @@ class _Server(uvicorn.Server):
         )
         super().__init__(config)
         self._catalog, self._ready, self._stop = catalog, ready, stop
+        self._scheduler = scheduler
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         # What is loaded by now stays, and a group of requests makes many objects but few cycles.
         gc.freeze()
         gc.set_threshold(20_000)
+        self._scheduler.start()
         self._ready()
         self._sweeper = asyncio.create_task(sweep_forever(self._catalog))
         if self._idle:
             self._idle.restart()
 
     async def on_tick(self, counter: int) -> bool:
-        if self._idle and self._idle.expired:
+        if self._idle and self._idle.expired and await self._scheduler.has_work():
+            self._idle.restart()
+        elif self._idle and self._idle.expired:
             report(logging.INFO, "idle_exit", "nobody is using the worker")
             self.should_exit = True
         if self._stop and self._stop.is_set():
@@ -124,7 +140,7 @@ class _Server(uvicorn.Server):
         self._sweeper.cancel()
         self._catalog.end_streams()
         asyncio.get_running_loop().call_later(_PARTING_SECONDS, self._hang_up)
-        await super().shutdown(sockets)
+        await asyncio.gather(super().shutdown(sockets), self._scheduler.stop())
         await self._catalog.finish_writes()
 
     def _hang_up(self) -> None:

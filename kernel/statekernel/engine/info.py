@@ -1,5 +1,7 @@
 """Where an instance lives and how it stands."""
 
+import os
+from importlib import import_module
 from typing import Any
 
 from statekernel import clock
@@ -12,6 +14,7 @@ from statekernel.core.stored import HeadRecord
 from statekernel.drivers.base import Reader
 from statekernel.engine.engine import Engine
 from statekernel.engine.instance import Instance
+from statekernel.locations import find_root
 
 
 def info_of(instance: Instance) -> Info:
@@ -39,9 +42,19 @@ def info_of(instance: Instance) -> Info:
         version=revision.version,
         size=revision.document.size,
         opening=opening,
-        timers="worker" if instance.engine.fires_timers else "next-write",
+        timers="worker" if _has_worker(instance) else "next-write",
         degraded=degraded,
     )
+
+
+def _has_worker(instance: Instance) -> bool:
+    driver, state = instance.engine.driver, instance.address.state
+    if instance.engine.fires_timers or not driver.durable:
+        return instance.engine.fires_timers
+    discovery = import_module("statekernel_client.discovery")  # The client is a layer above.
+    # A store that was opened by URL may lie in a root that is not this process's own.
+    roots = {find_root(state).path, os.path.dirname(driver.location)}
+    return any(discovery.serves(root, state, driver.location) for root in roots)
 
 
 def _opening(reader: Reader, address: Address, head: HeadRecord) -> Opening:

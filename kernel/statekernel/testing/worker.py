@@ -91,6 +91,10 @@ class RunningWorker:
             process.kill()
             process.wait()
 
+    def wait(self, timeout: float) -> int | None:
+        """The exit status of a worker that ends by itself; else `subprocess.TimeoutExpired`."""
+        return self._process.wait(timeout) if self._process else None
+
     def kill(self) -> None:
         self.stop(signal.SIGKILL)
 

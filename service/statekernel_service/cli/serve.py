@@ -6,15 +6,22 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from statekernel import InvalidInput, StateError
+from statekernel.core.actions import DEFAULT_LEASE
 from statekernel_service import logs, systemd
 from statekernel_service.cli.failures import exit_code
 from statekernel_service.loading import load_definitions, load_handlers
-from statekernel_service.options import LogFormat, LogLevel, Options
+from statekernel_service.options import DEFAULT_EFFECT_THREADS, LogFormat, LogLevel, Options
 
 
 def _positive(seconds: float | None) -> float | None:
     if seconds is not None and not 0 < seconds < float("inf"):
         raise InvalidInput("--idle-exit takes a number of seconds above 0")
+    return seconds
+
+
+def _lease(seconds: float) -> float:
+    if not 0.1 <= seconds <= 86_400:
+        raise InvalidInput("--effect-lease takes a number of seconds from 0.1 to 86400")
     return seconds
 
 
@@ -24,7 +31,7 @@ IdleExit = Annotated[
     Option(
         metavar="SECONDS",
         callback=_positive,
-        help="Stop after this long with no request and no subscriber.",
+        help="Stop after this long with no request, no subscriber and no work to do.",
     ),
 ]
 
@@ -49,10 +56,17 @@ def serve(
     ] = None,
     reload: Annotated[bool, Option("--reload", help="Restart when the code changes.")] = False,
     idle_exit: IdleExit = None,
+    effect_threads: Annotated[
+        int, Option(min=1, metavar="N", help="How many effect handlers may run at once.")
+    ] = DEFAULT_EFFECT_THREADS,
+    effect_lease: Annotated[
+        float,
+        Option(metavar="SECONDS", callback=_lease, help="How long a dead worker holds an effect."),
+    ] = DEFAULT_LEASE,
     log_format: Annotated[LogFormat, Option(help="How records are written.")] = "text",
     log_level: Annotated[LogLevel, Option(help="The least level to write.")] = "warning",
 ) -> None:
-    """Serve the definitions and hook handlers in some modules over HTTP and SSE."""
+    """Serve the definitions and handlers in some modules over HTTP and SSE."""
     options = Options(
         host=host,
         port=port,
@@ -61,6 +75,8 @@ def serve(
         allow_hosts=allow_host or [],
         allow_origins=allow_origin or [],
         idle_exit=idle_exit,
+        effect_threads=effect_threads,
+        effect_lease=effect_lease,
         log_format=log_format,
         log_level=log_level,
     )

@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 from statekernel import Definition, StateError, Unavailable
 from statekernel.clock import Deadline
 from statekernel.connect import Target
-from statekernel.hooks import HookHandler
 from statekernel_client import discovery
 from statekernel_service import worker
 from statekernel_service.catalog import shared_root
 from statekernel_service.claim import RootTaken
+from statekernel_service.loading import Handler
 from statekernel_service.logs import report
 from statekernel_service.options import Options
 
@@ -29,7 +29,7 @@ _RETRY_SECONDS, _FIND_SECONDS, _START_SECONDS = 2, 10, 60
 
 class Hosting:
     def __init__(
-        self, definitions: list[Definition[Any, Any]], handlers: Sequence[HookHandler], port: int
+        self, definitions: list[Definition[Any, Any]], handlers: Sequence[Handler], port: int
     ) -> None:
         """With a `port` of 0, a takeover keeps the port that the last worker had."""
         self._definitions, self._handlers = definitions, handlers

@@ -1,0 +1,239 @@
+"""Effect handlers, and what runs them: claim, keep the lease, run, resolve.
+
+An outage of the storage or the worker never makes a living runner call a handler again: it keeps
+the outcome until that can be delivered. Of an exception, only the type and the place are stored.
+"""
+
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from contextlib import suppress
+from math import inf
+from typing import Any, TypeVar
+
+import msgspec
+
+from statekernel.clock import Deadline
+from statekernel.core.actions import DEFAULT_LEASE, Claim
+from statekernel.core.definition import Definition
+from statekernel.core.names import check_name
+from statekernel.errors import (
+    BudgetExceeded,
+    DeadlineExceeded,
+    InvalidInput,
+    LeaseLost,
+    OutcomeUnknown,
+    Rejected,
+    Unavailable,
+    origin_of,
+)
+from statekernel.store import Store
+from statekernel.work import Work
+
+S = TypeVar("S")
+Function = Callable[[Claim], object]
+
+PASSING = (Unavailable, DeadlineExceeded, OutcomeUnknown)
+"""The failures after which the same call may succeed."""
+_LOOK_AGAIN, _LONGEST_PAUSE = 0.1, 1.0
+_LONGEST_ERROR = 10_000
+
+
+class EffectHandler(msgspec.Struct, frozen=True, eq=False):
+    """Made by `effect_handler`. Calling it calls the function."""
+
+    definition: Definition[Any, Any]
+    name: str
+    function: Function
+
+    def __call__(self, claim: Claim) -> object:
+        return self.function(claim)
+
+
+def effect_handler(
+    definition: Definition[Any, Any], name: str
+) -> Callable[[Function], EffectHandler]:
+    """Have a function, plain or async, carry out the effects of this name.
+
+    What it returns is the result. An exception fails the attempt, and `Rejected` the effect.
+    """
+    given: Any = definition
+    if not isinstance(given, Definition):
+        raise InvalidInput('write @effect_handler(definition, "name"), with a definition first')
+    check_name(name, "effect")
+    return lambda function: EffectHandler(definition, name, function)
+
+
+def handlers_of(state: str, handlers: Iterable[EffectHandler]) -> dict[str, EffectHandler]:
+    """Those that are for this state, by the name of their effect."""
+    found: dict[str, EffectHandler] = {}
+    for handler in handlers:
+        given: Any = handler
+        if not isinstance(given, EffectHandler):
+            raise InvalidInput('a handler is a function under @effect_handler(definition, "name")')
+        mine = handler.definition.name == state
+        if mine and found.setdefault(handler.name, handler) is not handler:
+            raise InvalidInput(f"the effect {handler.name} of {state} has two handlers")
+    return found
+
+
+class _Ending(msgspec.Struct):
+    result: object = None
+    error: str | None = None
+    retry: bool = False
+
+
+class Runner:
+    """Attempts at one instance's effects. The caller supplies a thread for each."""
+
+    def __init__(
+        self,
+        work: Work[Any],
+        handlers: Mapping[str, EffectHandler],
+        lease_seconds: float,
+        patience: Deadline,
+    ) -> None:
+        """Once `patience` has run out, nothing more is written, and the leases lapse."""
+        self._work, self._handlers = work, handlers
+        self._lease_seconds, self._patience = lease_seconds, patience
+        self.stopping = False
+        """When set, an outcome is given up after an outage as long as a lease."""
+        self._claiming = threading.Lock()
+        self._held: dict[str, Claim] = {}
+
+    def claim(self) -> Claim | None:
+        """An effect to pass to `run`, if one is due."""
+        with self._claiming:
+            while claim := self._work.claim(*self._handlers, lease_seconds=self._lease_seconds):
+                # If a lease lapsed under a handler of ours, that handler gets the new one.
+                in_hand, self._held[claim.id] = claim.id in self._held, claim
+                if not in_hand:
+                    break
+        return claim
+
+    def run(self, claim: Claim) -> None:
+        """Run the handler and commit its outcome. Raises only what waiting would not mend."""
+        id, ending, done = claim.id, None, threading.Event()
+        threading.Thread(target=self._keep_lease, args=[id, done], daemon=True).start()
+        try:
+            while True:
+                ending = ending or _call(self._handlers[claim.name], claim)
+                claim = self._held[id]
+                with suppress(LeaseLost):
+                    self._deliver(claim, ending)
+                    ending = None
+                with self._claiming:
+                    if self._held[id] is claim:
+                        del self._held[id]
+                        return
+                    claim = self._held[id]
+        except BaseException:
+            self._held.pop(id, None)
+            raise
+        finally:
+            done.set()
+
+    def _keep_lease(self, id: str, done: threading.Event) -> None:
+        usual = pause = self._lease_seconds / 3
+        while not done.wait(pause) and self._patience.remaining() and (claim := self._held.get(id)):
+            pause = usual
+            try:
+                self._work.extend(claim, self._lease_seconds)
+            except PASSING:
+                pause = min(usual, _LONGEST_PAUSE)
+            except Exception:
+                continue  # Delivering the outcome will meet the same refusal.
+
+    def _deliver(self, claim: Claim, ending: _Ending) -> None:
+        pause, lease = _LOOK_AGAIN / 2, Deadline(self._lease_seconds)
+        while self._patience.remaining():
+            try:
+                if ending.error is None:
+                    self._work.resolve(claim, ending.result)
+                else:
+                    error = ending.error[:_LONGEST_ERROR].encode(errors="replace").decode()
+                    self._work.fail(claim, error, retry=ending.retry)
+                return
+            except PASSING:
+                if self.stopping and not lease.remaining():
+                    raise
+                time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+            except (InvalidInput, BudgetExceeded) as refusal:
+                if ending.error is not None:
+                    raise
+                ending = _Ending(error=f"the result cannot be stored: {refusal.message}")
+
+
+def _call(handler: EffectHandler, claim: Claim) -> _Ending:
+    try:
+        result = handler(claim)
+        if isinstance(result, Coroutine):
+            import asyncio
+
+            result = asyncio.run(result)
+    except Rejected as rejection:
+        return _Ending(error=rejection.message)
+    except BaseException as error:  # No signal reaches this thread, so it is the handler's own.
+        return _Ending(error=origin_of(error), retry=True)
+    return _Ending(result)
+
+
+def run_effects(
+    store: Store[S, Any],
+    handlers: Iterable[EffectHandler],
+    *,
+    concurrency: int = 4,
+    lease_seconds: float = DEFAULT_LEASE,
+    until: Callable[[S], object] | None = None,
+    stop: threading.Event | None = None,
+) -> None:
+    """Run the store's effects that have a handler here, at most `concurrency` at a time.
+
+    It claims no more once `until(state)` is true or `stop` is set, and returns when the handlers
+    that are running have ended.
+    """
+    found = handlers_of(store.definition.name, handlers)
+    if not found:
+        raise InvalidInput(f"none of the handlers is for {store.definition.name}")
+    if type(concurrency) is not int or concurrency < 1:
+        raise InvalidInput("concurrency is a whole number, 1 or more")
+    patience, ended = Deadline(inf), threading.Event()
+    runner = Runner(store.work, found, lease_seconds, patience)
+    running: set[str] = set()
+    failures: list[BaseException] = []
+
+    def run(claim: Claim) -> None:
+        try:
+            runner.run(claim)
+        except BaseException as failure:
+            failures.append(failure)
+        finally:
+            running.remove(claim.lease)
+            ended.set()
+
+    def finished() -> bool:
+        if failures or (stop and stop.is_set()):
+            return True
+        # Outside any request scope, which would give the same revision every time.
+        return bool(until and until(contextvars.Context().run(store.read).state))
+
+    try:
+        while True:
+            ended.clear()
+            with suppress(*PASSING):
+                if finished():
+                    break
+                if len(running) < concurrency and (claim := runner.claim()):
+                    running.add(claim.lease)
+                    threading.Thread(target=run, args=[claim], daemon=True).start()
+                    continue
+            ended.wait(_LOOK_AGAIN)
+        runner.stopping = True
+        while running:
+            ended.wait(_LOOK_AGAIN)
+            ended.clear()
+    finally:
+        patience.cancelled = True
+    if failures:
+        raise failures[0]
