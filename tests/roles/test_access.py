@@ -6,9 +6,19 @@ NOTE, APPROVE = {"event": "note"}, {"event": "approve"}
 ON = "/v1/states/{state}/{instance}"
 WRITES = {f"POST {ON}/dispatch": NOTE, f"POST {ON}/batch": {"events": [NOTE]}}
 READS = {"GET /v1/states/{state}"} | {
-    f"GET {ON}{end}" for end in ("", "/changes", "/stream", "/info")
+    f"GET {ON}{end}" for end in ("", "/changes", "/stream", "/info", "/work", "/consumers")
+}
+WRITES |= {f"POST {ON}/preview": NOTE, f"POST {ON}/payloads": None}
+READS |= {f"GET {ON}/payloads/{{locator}}{end}" for end in ("", "/info")}
+# Well-formed, so that it is the role that is refused.
+LEASED = {"id": "e", "lease": "0" * 24}
+BODIES = WRITES | {f"POST {ON}/work/{verb}": LEASED for verb in ("extend", "resolve")}
+BODIES |= {
+    f"POST {ON}/work/discard": {"id": "e"},
+    f"POST {ON}/consumers/{{name}}/ack": {"through": 0},
 }
 FILTERED = {"GET /v1/states", "GET /v1/runtime", "GET /metrics"}
+DUE = "GET /v1/due"  # It is filtered too, which is tested where there is work.
 PUBLIC = {"GET /healthz"}
 # These name no state in their path, so they are tested with the hooks and the tools that they run.
 OWN_RULES = ("/v1/hooks/{name}", "/mcp")
@@ -29,17 +39,19 @@ def test_every_route_is_the_owners_alone_unless_it_is_listed_here(owner, holder)
         "out of scope": (holder(states=["test.hidden"]), set()),
     }
 
+    locator = owner.post("/v1/states/test.mine/walked/payloads", content=b"a").json()["locator"]
+
     def status(client, route):
         method, path = route.split()
-        url = path.format(state="test.mine", instance="walked", name="any")
-        with client.stream(method, url, json=WRITES.get(route)) as response:
+        url = path.format(state="test.mine", instance="walked", name="any", locator=locator)
+        with client.stream(method, url, json=BODIES.get(route)) as response:
             return response.status_code
 
     for route in sorted(routes):
         assert status(revoked, route) == (200 if route in PUBLIC else 401), route
         if not route.endswith(OWN_RULES):
             for who, (client, allowed) in callers.items():
-                expected = 200 if route in allowed | FILTERED | PUBLIC else 403
+                expected = 200 if route in allowed | FILTERED | PUBLIC | {DUE} else 403
                 assert status(client, route) == expected, (who, route)
     assert owner.get("/v1/states/test.mine/walked").json()["state"] == {"actors": ["agent"] * 6}
 

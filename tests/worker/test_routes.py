@@ -110,6 +110,7 @@ def test_the_worker_describes_itself(api, path, worker):
     runtime = api.get("/v1/runtime").json()
     assert (runtime["states"], runtime["degraded"]) == (list(states), [])
     announced = {"url": worker.url, "pid": worker.pid, "runtime_id": runtime["runtime_id"]}
+    announced["storage"] = dict.fromkeys(["test.shelf", "test.paged"], f"{worker.root}/state.db")
     assert json.loads((worker.root / "worker.json").read_text()) == announced
     assert api.get(f"{path}/info").json()["location"] == str(worker.root / "state.db")
     assert api.get("/healthz", headers={"authorization": ""}).json() == {"status": "ok"}

@@ -7,7 +7,7 @@ other status for leave to go ahead.
 import asyncio
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from functools import partial
 from time import monotonic
@@ -19,11 +19,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from statekernel import Definition, Forbidden, InvalidInput, StateError, Unavailable, UnknownState
-from statekernel.backend import Consumers, Upkeep
+from statekernel.backend import Consumers, Payloads, Upkeep
 from statekernel.core.names import OWNER, Address, address_of, check_name
+from statekernel.core.payload_ref import PayloadRef
 from statekernel.core.pending import Preview
 from statekernel.core.writes import Outcome, Write
 from statekernel.engine.instance import Instance
+from statekernel.engine.payloads import LocalPayloads
 from statekernel.handle import Handle
 from statekernel.hooks.delivery import Delivery, describe
 from statekernel.hooks.stores import open_configured
@@ -31,6 +33,7 @@ from statekernel_service.api.consumers import CallersConsumers
 from statekernel_service.api.openapi import documented
 from statekernel_service.api.requests import caller_of, catalog_of, header, metrics_of
 from statekernel_service.api.responses import json_response
+from statekernel_service.callers import Caller
 from statekernel_service.logs import report
 
 router = APIRouter(tags=["hooks"])
@@ -117,6 +120,16 @@ def _open(request: Request, definition: Definition[Any, Any], instance: str) -> 
     return Handle(definition, address, partial(_Lent, request), catalog_of(request))
 
 
+class _CallersPayloads(LocalPayloads):
+    def __init__(self, instance: Instance, caller: Caller) -> None:
+        super().__init__(instance)
+        self._caller = caller
+
+    def put(self, pieces: Iterable[bytes]) -> PayloadRef:
+        self._caller.check_write(self._address.state)
+        return super().put(pieces)
+
+
 class _Lent(Instance):
     """One of the worker's instances, as far as the request's caller may use it."""
 
@@ -141,6 +154,9 @@ class _Lent(Instance):
 
     def consumers(self) -> Consumers:
         return CallersConsumers(self, self._caller)
+
+    def payloads(self) -> Payloads:
+        return _CallersPayloads(self, self._caller)
 
     def upkeep(self) -> Upkeep:
         self._check_owner()
