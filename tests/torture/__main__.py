@@ -12,11 +12,11 @@ import time
 from pathlib import Path
 
 from torture import history as h
+from torture.actor import Site
 from torture.checks import check
 from torture.cluster import Cluster
 from torture.model import model_of
 from torture.nemesis import Nemesis
-from torture.roles import Site
 
 _FEWEST_KILLS = 40  # Enough to deal the whole deck of faults.
 
@@ -44,7 +44,7 @@ def run(options, folder):
     for name in [name for name in os.environ if name.startswith("STATEKERNEL_")]:
         del os.environ[name]
     os.environ.update(STATEKERNEL_STATE_ROOT=str(root), STATEKERNEL_TOKEN=token)
-    site = Site(options.url, str(folder / "socket"), folder.name, token)
+    site = Site(options.url, str(folder / "socket"), folder.name, token, str(root))
     on_this_disk = (options.url or "sqlite:").startswith("sqlite:")
     with (folder / "output.log").open("ab") as log:
         cluster = Cluster(site, options.seed, log.fileno())

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+from torture import errand_checks
 from torture import history as h
+from torture.errand_model import errands_of
 from torture.ledger import KEPT, MIGRATED
 from torture.model import cursors_in
 from torture.roles import SUBSCRIBERS
@@ -133,9 +135,12 @@ def cursors(model):
 
 def intact(history):
     """Needs no model, so it can say why there is none: a failed `verify` is a `Failed` too."""
-    expected = h.VERDICTS | h.SETBACKS | {"outcome-unknown", "revision-pruned"}
+    expected = h.VERDICTS | h.UNANSWERED | {"revision-pruned"}
+    only_for = {"lease-lost": "runner", "staged": "poster"}
     for record in history:
         if isinstance(record, h.Failed) and record.code not in expected:
+            if record.code in only_for and only_for[record.code] in record.who:
+                continue
             yield f"{record.who} met {record.code}: {record.message}"
 
 
@@ -161,12 +166,13 @@ def retention(model):
 
 
 _AGAINST_THE_MODEL = [durable, atomic, ordered, once, exact, migration, cursors, retention]
-NAMES = [each.__name__ for each in (intact, *_AGAINST_THE_MODEL)]
+NAMES = [each.__name__ for each in (intact, *_AGAINST_THE_MODEL, *errand_checks.ALL)]
 
 
 def check(history, model):
     """Each check's violations, by its name."""
     results = {"intact": list(intact(history))}
-    for each in _AGAINST_THE_MODEL:
-        results[each.__name__] = list(each(model)) if model else ["there is no final state"]
+    for checks, truth in ((_AGAINST_THE_MODEL, model), (errand_checks.ALL, errands_of(history))):
+        for each in checks:
+            results[each.__name__] = list(each(truth)) if truth else ["there is no final state"]
     return results

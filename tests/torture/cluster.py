@@ -16,14 +16,18 @@ from importlib import import_module
 
 from torture import history as h
 from torture import roles
+from torture.actor import Actor, Memory
 from torture.tally import Tally
 
 # Left to the children, these would slow each restart and pick up edits made during a run.
 _LOADED_LAZILY = [
     "httpcore",
+    "statekernel.core.work",
     "statekernel.drivers.sqlite",
     "statekernel.engine.committer",
     "statekernel.engine.upkeep",
+    "statekernel.runner",
+    "statekernel_client.outbox.backend",
     "statekernel_client.remote",
     "uvicorn.protocols.http.httptools_impl",
     "uvloop",
@@ -36,7 +40,7 @@ class Cluster:
             import_module(module)
         self.history, self.tally = [], Tally()
         self.pids, self.busy = {}, {}
-        self.memory = defaultdict(roles.Memory)
+        self.memory = defaultdict(Memory)
         self.version = 1
         self.oldest = 0
         self._site, self._seed, self._log = site, seed, log
@@ -61,7 +65,7 @@ class Cluster:
             rng = random.Random(f"{self._seed} {name} {life}")
             memory = self.memory[name]
             roles.ALL[name](
-                roles.Actor(name, life, self.version, self._site, memory, rng, self._outgoing)
+                Actor(name, life, self.version, self._site, memory, rng, self._outgoing)
             )
             status = 0
         except SystemExit as leaving:

@@ -5,6 +5,8 @@ does not touch it. A call is recorded before it starts and its answer after it e
 that precedes a call in the history preceded it in time.
 """
 
+from typing import Literal
+
 import msgspec
 
 
@@ -18,6 +20,43 @@ class Write(msgspec.Struct, frozen=True):
     """The key was acknowledged before, for other input."""
 
 
+class Order(msgspec.Struct, frozen=True):
+    """An event for the errands. Its name is also its key."""
+
+    kind: Literal["ask", "schedule", "cancel", "post"]
+    name: str
+    refuse: bool = False
+    effect: str = ""
+    attempts: int = 0
+    timer: str = ""
+    after: float = 0
+
+
+class Report(msgspec.Struct, frozen=True):
+    """What a runner says of one attempt. `text` is the result or the error."""
+
+    id: str
+    attempt: int
+    text: str
+    ok: bool
+    retry: bool
+    final: bool
+    """Whether it ends the effect."""
+
+
+class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the errands' reducer was given, and when."""
+
+    kind: Literal["ask", "schedule", "cancel", "post", "outcome", "ring"]
+    name: str
+    at: int
+    """Microseconds since the epoch."""
+    id: str = ""
+    attempt: int = 0
+    text: str = ""
+    ok: bool = False
+
+
 class Record(msgspec.Struct, frozen=True, tag=True):
     who: str
 
@@ -27,6 +66,8 @@ class Called(Record):
     code_version: int
     write: Write | None = None
     revision: int | None = None
+    order: Order | None = None
+    report: Report | None = None
 
 
 class Acknowledged(Record):
@@ -89,8 +130,50 @@ class Final(Record):
     keys: int
 
 
-Answer = Acknowledged | Failed | Read | Migrated | Pruned | Verified
-_decoder = msgspec.json.Decoder(Called | Answer | Delivered | Resynced | Struck | Final)
+class Taken(Record):
+    """An order or a report has a receipt, or a claim found nothing."""
+
+    displaced: bool = False
+    """The order cancelled or replaced a pending timer."""
+
+
+class Ran(Record):
+    """A handler has started."""
+
+    id: str
+    name: str
+    attempt: int
+    plan: str
+
+    @property
+    def text(self):
+        """Its result or its error."""
+        return f"attempt {self.attempt}"
+
+
+class Stored(Record):
+    """One fact of the errands' final state. They come in the order of their commits."""
+
+    fact: Fact
+
+
+class Kept(Record):
+    """A write that is in the outbox at the end."""
+
+    key: str | None
+    status: str
+
+
+class Closed(Record):
+    """Every `Stored` and `Kept` has been recorded, and this much work is still pending."""
+
+    effects: int
+    timers: int
+
+
+Answer = Acknowledged | Failed | Read | Migrated | Pruned | Verified | Taken | Ran
+_Ending = Final | Stored | Kept | Closed
+_decoder = msgspec.json.Decoder(Called | Answer | Delivered | Resynced | Struck | _Ending)
 encode = msgspec.json.Encoder().encode_lines
 decode = _decoder.decode_lines
 
@@ -98,3 +181,4 @@ VERDICTS = {"rejected", "revision-conflict", "idempotency-conflict"}
 """Refusals that come after the key is looked up, so they speak for earlier attempts too."""
 SETBACKS = {"unavailable", "deadline-exceeded", "version-mismatch"}
 """Refusals that speak for one attempt."""
+UNANSWERED = SETBACKS | {"outcome-unknown"}

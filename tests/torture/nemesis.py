@@ -7,6 +7,8 @@ from pathlib import Path
 
 from torture import history as h
 from torture import roles
+from torture.errand_runners import RUNNERS
+from torture.errand_tally import AT_THE_END
 from torture.tally import DISK_FULL, OLD_CODE
 
 _PATIENCE = 60
@@ -36,7 +38,7 @@ class Nemesis:
 
     def _faults(self):
         """Dealt from a shuffled deck, so that a short run still meets every fault."""
-        victims = [*roles.STANDING, *roles.WRITERS * 3]
+        victims = [*roles.STANDING, "worker", *roles.WRITERS * 2, *RUNNERS]
         while True:
             deck = [(self._kill, name) for name in victims]
             deck += [(self._pause, name) for name in self._rng.sample(victims, 5)]
@@ -138,14 +140,22 @@ class Nemesis:
 
     def _all_exercised(self):
         self._bring_back()
-        return not self._absent and not self._tally.missing(self.excused)
+        return not self._absent and not self._tally.missing(self.excused + AT_THE_END)
+
+    def _see_through(self, name, *others):
+        """Run a process to its end, with only these others beside it."""
+        cluster = self._cluster
+        cluster.start(*others, name)
+        cluster.wait(_PATIENCE, lambda: name not in cluster.pids)
+        cluster.kill_all()
 
     def _finish(self):
         """End the writing, see what the store holds, and let the subscribers catch up with it."""
         cluster = self._cluster
         cluster.kill_all()
-        cluster.start("auditor")
-        cluster.wait(_PATIENCE, lambda: "auditor" not in cluster.pids)
+        self._see_through("settler", "worker", *RUNNERS)
+        self._see_through("errand-auditor", "worker")
+        self._see_through("auditor")
         if isinstance(final := cluster.history[-1], h.Final):
             cluster.start("worker", *roles.SUBSCRIBERS)
             places = [cluster.memory[name] for name in roles.SUBSCRIBERS]

@@ -1,10 +1,6 @@
 """What each kind of process does until it is killed. All but the worker are plain callers."""
 
-import os
-import random
 import sys
-import time
-from dataclasses import dataclass
 from zlib import crc32
 
 import httpx
@@ -13,65 +9,11 @@ from msgspec.structs import replace
 
 import statekernel as sk
 from statekernel_service import worker
+from torture import errand_roles
 from torture import history as h
+from torture.errand_runners import LEASE, SERVED, handler
+from torture.errands import ERRANDS
 from torture.ledger import KEPT, MIGRATED, VERSIONS, Noted
-
-
-@dataclass
-class Site:
-    url: str | None
-    """The store. None is SQLite in the state root."""
-    socket: str
-    instance: str
-    token: str
-
-
-@dataclass
-class Memory:
-    """What a process learns from its predecessors' records."""
-
-    unanswered: h.Write | None = None
-    acknowledged: tuple[h.Write, ...] = ()
-    position: int = 0
-    cursor: str = "0"
-
-
-@dataclass
-class Actor:
-    name: str
-    life: int
-    version: int
-    site: Site
-    memory: Memory
-    rng: random.Random
-    pipe: int
-
-    def open(self):
-        url = f"unix://{self.site.socket}" if "remote" in self.name else self.site.url
-        return sk.open(VERSIONS[self.version], instance=self.site.instance, url=url)
-
-    def record(self, kind, *fields, **named):
-        line = h.encode([kind(self.name, *fields, **named)])
-        assert os.write(self.pipe, line) == len(line)
-
-    def call(self, name, action, **arguments):
-        """Record a call and its failure, if any. Gives its result or its error."""
-        self.record(h.Called, name, self.version, **arguments)
-        try:
-            return action()
-        except sk.StateError as error:
-            self.fail(error.code, error.message, error.details)
-            return error
-
-    def fail(self, code, message, details):
-        self.record(h.Failed, code, message[:300], details.get("head"), details.get("oldest"))
-        if code == "version-mismatch" and self.version == 1:
-            sys.exit()  # To be restarted with new code, as the message asks.
-        if code not in h.VERDICTS:
-            self.rest(0.03)
-
-    def rest(self, most):
-        time.sleep(self.rng.uniform(0, most))
 
 
 def write(actor):
@@ -214,8 +156,10 @@ def _on_event(actor, fields):
 
 
 def serve(actor):
-    options = worker.Options(port=None, uds=actor.site.socket, store=actor.site.url)
-    worker.serve([VERSIONS[actor.version]], options)
+    options = worker.Options(
+        port=None, uds=actor.site.socket, store=actor.site.url, effect_lease=LEASE
+    )
+    worker.serve([VERSIONS[actor.version], ERRANDS], options, handlers=[handler(actor, SERVED)])
 
 
 def audit(actor):
@@ -238,5 +182,6 @@ STANDING = {
     **SUBSCRIBERS,
     **dict.fromkeys(["direct-reader", "remote-reader"], read),
     **dict.fromkeys(["direct-pruner", "remote-pruner"], prune),
+    **errand_roles.STANDING,
 }
-ALL = {**STANDING, "migrator": migrate, "auditor": audit}
+ALL = {**STANDING, "migrator": migrate, "auditor": audit, **errand_roles.CLOSING}

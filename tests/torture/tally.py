@@ -1,7 +1,7 @@
 """How often a run met each thing that it claims to test. A zero fails the run."""
 
+from torture import errand_tally, roles
 from torture import history as h
-from torture import roles
 
 DISK_FULL = "disk-full refusals"
 OLD_CODE = ["old direct writers refused", "old remote writers refused"]
@@ -26,6 +26,7 @@ _NAMES = [
     "migrations",
     *OLD_CODE,
     *[f"{what} {name}" for what in ("deliveries to", "resyncs of") for name in roles.SUBSCRIBERS],
+    *errand_tally.NAMES,
 ]
 
 
@@ -34,7 +35,7 @@ class Tally(dict):
         super().__init__(dict.fromkeys(_NAMES, 0))
 
     def count(self, record, call):
-        for name, happened in _facts(record, call).items():
+        for name, happened in (_facts(record, call) | errand_tally.facts(record, call)).items():
             if happened:
                 self[name] += 1
 

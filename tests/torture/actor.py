@@ -1,0 +1,76 @@
+"""One life of one process: what it knows, and how it records its calls."""
+
+import os
+import random
+import sys
+import time
+from dataclasses import dataclass
+
+import statekernel as sk
+from torture import history as h
+from torture.ledger import VERSIONS
+
+
+@dataclass
+class Site:
+    url: str | None
+    """The store. None is SQLite in the state root."""
+    socket: str
+    instance: str
+    token: str
+    root: str
+
+
+@dataclass
+class Memory:
+    """What a process learns from its predecessors' records."""
+
+    unanswered: h.Write | None = None
+    acknowledged: tuple[h.Write, ...] = ()
+    position: int = 0
+    cursor: str = "0"
+
+
+@dataclass
+class Actor:
+    name: str
+    life: int
+    version: int
+    site: Site
+    memory: Memory
+    rng: random.Random
+    pipe: int
+
+    def open(self, definition=None, **options):
+        url = f"unix://{self.site.socket}" if "remote" in self.name else self.site.url
+        definition = definition or VERSIONS[self.version]
+        return sk.open(definition, instance=self.site.instance, url=url, **options)
+
+    def record(self, kind, *fields, **named):
+        line = h.encode([record := kind(self.name, *fields, **named)])
+        assert os.write(self.pipe, line) == len(line)
+        return record
+
+    def call(self, name, action, **arguments):
+        """Record a call and its failure, if any. Gives its result or its error."""
+        self.record(h.Called, name, self.version, **arguments)
+        try:
+            return action()
+        except sk.StateError as error:
+            self.fail(error.code, error.message, error.details)
+            return error
+
+    def fail(self, code, message, details):
+        self.record(h.Failed, code, message[:300], details.get("head"), details.get("oldest"))
+        if code == "version-mismatch" and self.version == 1:
+            sys.exit()  # To be restarted with new code, as the message asks.
+        if code not in h.VERDICTS:
+            self.rest(0.03)
+
+    def rest(self, most):
+        time.sleep(self.rng.uniform(0, most))
+
+
+def code_of(answer):
+    """Of what `Actor.call` gave, if that is an error."""
+    return answer.code if isinstance(answer, sk.StateError) else None
