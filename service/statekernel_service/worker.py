@@ -45,6 +45,7 @@ def serve(
     """Serve until SIGTERM, SIGINT or the idle limit, on the inherited sockets if there are any.
 
     No signal reaches a worker that runs on a thread, so that one ends when `stop` is set.
+    If an effect handler is still running then, the process is ended soon after this returns.
     """
     root = shared_root(definitions).path
     _allow_many_connections()
@@ -78,7 +79,7 @@ def serve(
         scheduler = Scheduler(catalog, options)
         _Server(app, catalog, scheduler, ready, options.idle_exit, stop).run(sockets)
     report(logging.INFO, "stopped", "the store is closed")
-    if scheduler.running and stop is None:
+    if scheduler.running:
         # Python would wait for any thread pool that an abandoned handler is using.
         ending = threading.Timer(_EXIT_SECONDS, os._exit, [os.EX_OK])
         ending.daemon = True

@@ -102,6 +102,18 @@ def test_an_effect_outlives_a_worker_that_ends_in_its_handler(
     assert (pid, starts(tmp_path)) == (worker.pid, [id, id])
 
 
+def test_an_mcp_host_runs_handlers_and_leaves_without_waiting_for_them(store, tmp_path):
+    store.dispatch(Ask("gated", str(tmp_path)))
+    command = [sys.executable, "-m", "statekernel_service", "mcp", MODULE, "--serve"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as host:
+        try:
+            wait_for(lambda: starts(tmp_path))
+            host.stdin.close()
+            assert host.wait(10) == 0
+        finally:
+            host.kill()
+
+
 def test_an_idle_worker_stays_for_its_timers_and_handlers_only(start_worker, store, tmp_path):
     store.dispatch_all([Alarm("far", 3600), Ask("unhandled")])
     worker = start_worker(MODULE, options=["--idle-exit", "0.05", "--log-level", "info"])
