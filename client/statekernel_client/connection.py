@@ -35,7 +35,15 @@ class Connection:
         self._closed = False
         self.url = url
 
-    def attempt(self, method: str, target: str, body: Body = None, timeout: float = inf) -> Attempt:
+    def attempt(
+        self,
+        method: str,
+        target: str,
+        body: Body = None,
+        timeout: float = inf,
+        media_type: str = wire.LINES,
+    ) -> Attempt:
+        """`media_type` is that of a streamed body."""
         if self._closed:
             raise StoreClosed(f"the connection to {self.url} is closed")
         token = self._token or discovery.token_for(self.url, self._root)
@@ -43,26 +51,33 @@ class Connection:
         if token is not None and discovery.is_token(token):
             headers = {**headers, "authorization": f"Bearer {token}"}
         if body is not None and not isinstance(body, bytes):
-            headers = {**headers, "content-type": wire.LINES}
+            headers = {**headers, "content-type": media_type}
         return Attempt(method, target, headers, body, timeout)
 
     def get(self, target: str, decode: Callable[[bytes], R], deadline: TimeLimit) -> R:
         return self.run(Exchange(self.url, lambda: self.attempt("GET", target), decode, deadline))
 
     def once(
-        self, method: str, target: str, body: Body, decode: Callable[[bytes], R], *, changes: bool
+        self,
+        method: str,
+        target: str,
+        body: Body,
+        decode: Callable[[bytes], R],
+        *,
+        changes: bool,
+        media_type: str = wire.LINES,
     ) -> R:
         """A long call, never sent twice. If it `changes` things, silence is `OutcomeUnknown`."""
-        attempt = partial(self.attempt, method, target, body)
+        attempt = partial(self.attempt, method, target, body, inf, media_type)
         kind = LongChange if changes else LongExchange
         return self.run(kind(self.url, attempt, decode, Deadline(PATIENCE)))
 
-    def download(self, target: str) -> Generator[bytes, None, None]:
-        """JSON Lines as they arrive, cut anywhere."""
+    def download(self, target: str, media_type: str = wire.LINES) -> Generator[bytes, None, None]:
+        """A body as it arrives, cut anywhere."""
         attempt = partial(self.attempt, "GET", target)
         exchange = LongExchange(self.url, attempt, len, Deadline(PATIENCE))
         while True:
-            answer = yield from self._transport.stream(exchange.next_attempt(), wire.LINES)
+            answer = yield from self._transport.stream(exchange.next_attempt(), media_type)
             if exchange.settle(answer) is not None:
                 return
             time.sleep(exchange.pause())

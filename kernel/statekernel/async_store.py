@@ -4,9 +4,10 @@ Reducers and syncs run off the loop, and writes awaited together share one sync.
 cancelled before its commit begins commits nothing.
 """
 
-from collections.abc import AsyncIterator, Generator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable
+from contextlib import suppress
 from math import inf
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, AnyStr, Generic, Self, TypeVar
 
 from statekernel.backend import Info
 from statekernel.clock import Deadline
@@ -22,6 +23,8 @@ from statekernel.store import Store, open_handle
 
 if TYPE_CHECKING:  # These are imported on first use, which most hooks never reach.
     from statekernel.consumer import AsyncConsumer
+    from statekernel.core.payload_ref import PayloadRef
+    from statekernel.payloads import Source, Wanted
     from statekernel.prepared import AsyncPrepared
     from statekernel.work import AsyncWork
 
@@ -132,6 +135,29 @@ class AsyncStore(Generic[S, E]):
 
     async def consumers(self) -> list[ConsumerStatus]:
         return await off_loop(self._store.consumers)
+
+    async def put_payload(self, source: "Source") -> "PayloadRef":
+        """The source is read on a thread."""
+        return await off_loop(self._store.put_payload, source)
+
+    async def load_payload(self, ref: "Wanted") -> bytes:
+        return await off_loop(self._store.load_payload, ref)
+
+    async def stream_payload(self, ref: "Wanted") -> AsyncGenerator[bytes, None]:
+        chunks = await off_loop(self._store.stream_payload, ref)
+        try:
+            while chunk := await off_loop(lambda: next(chunks, b"")):
+                yield chunk
+        finally:
+            # After a cancellation it may still run on its thread, and closes when that lets go.
+            with suppress(ValueError):
+                chunks.close()
+
+    async def inline_or_put(self, value: AnyStr) -> "AnyStr | PayloadRef":
+        return await off_loop(lambda: self._store.inline_or_put(value))
+
+    async def inline_or_load(self, held: "AnyStr | Wanted", kind: type[AnyStr]) -> AnyStr:
+        return await off_loop(lambda: self._store.inline_or_load(held, kind))
 
     async def info(self) -> Info:
         return await off_loop(self._store.info)

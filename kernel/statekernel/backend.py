@@ -1,7 +1,7 @@
 """What a `Store` talks to: one instance, in bytes. The engine is one, the client another."""
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
@@ -23,6 +23,7 @@ from statekernel.core.retention import Retention
 from statekernel.core.writes import Outcome, Write
 
 if TYPE_CHECKING:
+    from statekernel.core.payload_ref import PayloadRef
     from statekernel.core.pending import Pending, Preview
 
 _runtime_ids: dict[int, str] = {}
@@ -92,6 +93,18 @@ class Consumers(Protocol):
     def delete(self, name: str) -> bool: ...
 
 
+class Payloads(Protocol):
+    def put(self, pieces: Iterable[bytes]) -> "PayloadRef":
+        """Return once all of it is synced."""
+        ...
+
+    def describe(self, locator: str) -> "PayloadRef": ...
+
+    def chunks(self, locator: str, offset: int = 0) -> Generator[bytes, None, None]:
+        """Each has passed its own checksum. The caller checks the SHA-256 of the whole."""
+        ...
+
+
 class Backend(Protocol):
     def write(self, write: Write) -> list[Outcome]: ...
 
@@ -112,6 +125,8 @@ class Backend(Protocol):
     def pending(self, limit: int) -> "Pending": ...
 
     def consumers(self) -> Consumers: ...
+
+    def payloads(self) -> Payloads: ...
 
     def info(self) -> Info: ...
 

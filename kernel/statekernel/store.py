@@ -1,9 +1,10 @@
 """`open` and `Store`: one instance of one state, typed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import partial
+from io import BytesIO
 from math import inf
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, AnyStr, Generic, Self, TypeVar
 
 from statekernel import connect
 from statekernel.backend import Info
@@ -22,6 +23,8 @@ from statekernel.workspace import default_instance
 
 if TYPE_CHECKING:  # These are imported on first use, which most hooks never reach.
     from statekernel.consumer import Consumer
+    from statekernel.core.payload_ref import PayloadRef
+    from statekernel.payloads import Source, Wanted
     from statekernel.prepared import Prepared
     from statekernel.work import Work
 
@@ -144,6 +147,37 @@ class Store(Generic[S, E]):
     def consumers(self) -> list[ConsumerStatus]:
         return self._handle.backend.consumers().all()
 
+    def put_payload(self, source: "Source") -> "PayloadRef":
+        """Store up to 256 MiB, and once it is synced give a reference for this instance."""
+        from statekernel import payloads
+
+        return payloads.put(self._handle.backend.payloads(), source)
+
+    def load_payload(self, ref: "Wanted") -> bytes:
+        """All of a payload, verified."""
+        whole = BytesIO()  # Joining the chunks would hold them twice.
+        whole.writelines(self.stream_payload(ref))
+        return whole.getvalue()
+
+    def stream_payload(self, ref: "Wanted") -> Generator[bytes, None, None]:
+        """A payload in chunks. A damaged one raises `Corrupt` instead of being yielded."""
+        from statekernel import payloads
+
+        return payloads.stream(self._handle.backend.payloads(), self._handle.address, ref)
+
+    def inline_or_put(self, value: AnyStr) -> "AnyStr | PayloadRef":
+        """The value itself if it is under 50 KiB, or else a reference to it."""
+        from statekernel import payloads
+
+        return value if payloads.is_small(value) else self.put_payload(value)
+
+    def inline_or_load(self, held: "AnyStr | Wanted", kind: type[AnyStr]) -> AnyStr:
+        """The `str` or the `bytes` that `inline_or_put` was given."""
+        from statekernel import payloads
+
+        value = held if isinstance(held, (str, bytes)) else self.load_payload(held)
+        return payloads.as_kind(value, kind)
+
     def info(self) -> Info:
         """Where the instance lives, which rule chose that, and anything degraded."""
         return self._handle.backend.info()
@@ -156,19 +190,19 @@ class Store(Generic[S, E]):
         return report
 
     def prune(self, retention: Retention | None = None, *, dry_run: bool = False) -> Pruned:
-        """Remove all that the definition's retention, or the one given, does not keep."""
+        """Remove what the definition's retention, or this, does not keep, and unused payloads."""
         return self._handle.backend.upkeep().prune(retention, dry_run=dry_run)
 
     def verify(self) -> Verified:
-        """Check every commit, snapshot and key. Raises `Corrupt` at the first fault."""
+        """Check every commit, snapshot, key and payload. Raises `Corrupt` at the first fault."""
         return self._handle.backend.upkeep().verify()
 
     def fork(self, to: str, *, revision: At | None = None) -> "Store[S, E]":
-        """Copy the history and keys up to a revision into the new instance `to`, and open that."""
+        """Copy history, keys and payloads up to a revision into the new instance `to`; open it."""
         return Store(self._handle.fork(to, revision))
 
     def delete(self) -> bool:
-        """Remove the instance with its history and keys. Gives whether anything was stored."""
+        """Remove the instance with all that it holds. Gives whether anything was stored."""
         deleted = self._handle.backend.upkeep().delete()
         self._handle.unpin()
         return deleted

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,7 @@ from statekernel.engine.engine import Engine
 from statekernel.engine.instance import Instance
 
 INSTANCES = ("whole", "pruned")
+PAYLOAD = "é\0 a payload".encode()
 
 
 class Before(msgspec.Struct):
@@ -31,6 +33,9 @@ class Noted(msgspec.Struct):
 def reduce(state, event, ctx):
     if not event.text:
         return ctx.skip()
+    if event.id == "work":
+        ctx.effect("index", event.text)
+        ctx.schedule(Noted("timed"), at=datetime(2999, 1, 1, tzinfo=UTC), id="far")
     state.notes[event.id] = event.text
     return ctx.reply({"notes": len(state.notes)})
 
@@ -75,7 +80,8 @@ def write(folder):
         with sk.open(FIRST, url=url, instance=instance) as store:
             receipts = first_writes(store)
         with sk.open(SECOND, url=url, instance=instance) as store:
-            store.dispatch(Noted("last"))
+            store.dispatch(Noted("work", store.put_payload(PAYLOAD).locator))
+            store.consumer("projector", after=48)
             store.prune(sk.Retention(revisions=5 if instance == "pruned" else None))
             expected[instance] = describe(store, receipts)
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

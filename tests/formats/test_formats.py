@@ -27,4 +27,7 @@ def test_every_revision_and_key_is_there(folder, source, state_root):
             assert sample.describe(store, sample.first_writes(store)) == expected
             assert store.dispatch(sk.Event("noted", {"text": "7", "id": "a/7"}), key="k7").replayed
             assert (store.verify().keys, store.read().state.tags) == (47, {"a", "b"})
+            pending, [consumer] = store.work.pending(), store.consumers()
+            assert store.load_payload(pending.effects[0].payload) == sample.PAYLOAD
+            assert ([timer.id for timer in pending.timers], consumer.revision) == (["far"], 48)
             assert store.dispatch(sample.Noted("new")).revision == 50

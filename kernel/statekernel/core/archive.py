@@ -1,6 +1,7 @@
-"""The export format: JSON Lines that carry an instance's history, keys and digests.
+"""The export format: JSON Lines that carry an instance's history, keys, payloads and digests.
 
-For each instance: a `start` line, its `commit` lines in order, its `key` lines, an `end` line.
+For each instance: a `start` line, its `commit` lines in order, its `key` lines, a `payload` line
+and `chunk` lines for each payload, and an `end` line.
 Whatever a line holds is covered by a digest or a checksum, and `end` shows that none is missing.
 """
 
@@ -18,6 +19,7 @@ from statekernel.core.cursor import MAX_REVISION
 from statekernel.core.journal import Acked, Commit, Kind, Revision
 from statekernel.core.misfit import explain
 from statekernel.core.names import Address
+from statekernel.core.payload_ref import Locator, PayloadRef
 from statekernel.core.stored import CommitRecord, KeyRecord
 from statekernel.errors import InvalidInput, VersionMismatch
 
@@ -112,14 +114,34 @@ class KeyLine(_Line, tag="key"):
         return KeyRecord(self.key.encode(), self.revision, used_at, self.receipts)
 
 
+class PayloadLine(_Line, tag="payload"):
+    """Its bytes follow, in `chunk` lines."""
+
+    locator: Locator
+    sha256: _Digest
+    size: _Number
+    checksum: _Digest
+
+    @classmethod
+    def of(cls, ref: PayloadRef) -> "PayloadLine":
+        checksum = sha256(f"{ref.locator} {ref.sha256} {ref.size}".encode()).hexdigest()
+        return cls(ref.locator, ref.sha256, ref.size, checksum)
+
+
+class ChunkLine(_Line, tag="chunk"):
+    data: bytes
+
+
 class End(_Line, tag="end"):
     revision: _Number
     digest: _Digest
     keys: _Number
     consumers: dict[str, Acked] = {}
+    payloads: _Number = 0
 
 
-Line = Start | CommitLine | KeyLine | End
+Content = CommitLine | KeyLine | PayloadLine | ChunkLine | End
+Line = Start | Content
 
 write_lines = msgspec.json.Encoder().encode_lines
 _decode = msgspec.json.Decoder(Line).decode

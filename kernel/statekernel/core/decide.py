@@ -1,16 +1,16 @@
 """The rules of a write, for every driver and every interface.
 
 Timers that are due fire first, as writes of their own. Then, in order: the role, the version, a
-known key, the expected revision, the budgets, a pending migration, the reducer. Writes are decided
-one after another, each against what the earlier ones left. A refused write leaves nothing behind,
-its key included.
+known key, the expected revision, the budgets, the payloads referred to, a pending migration, the
+reducer. Writes are decided one after another, each against what the earlier ones left. A refused
+write leaves nothing behind, its key included.
 """
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import zip_longest
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -24,7 +24,7 @@ from statekernel.core.journal import Revision
 from statekernel.core.migrate import check_not_newer
 from statekernel.core.misfit import Misfit
 from statekernel.core.names import OWNER, Address
-from statekernel.core.stored import CommitRecord, KeyRecord
+from statekernel.core.stored import LOCATOR_PREFIX, CommitRecord, KeyRecord
 from statekernel.core.writes import Outcome, Write
 from statekernel.errors import (
     BudgetExceeded,
@@ -35,6 +35,9 @@ from statekernel.errors import (
     RevisionConflict,
     StateError,
 )
+
+if TYPE_CHECKING:
+    from statekernel.core.payloads import ReadParts
 
 _skipped = attrgetter("skipped")
 _sorted = msgspec.json.Encoder(order="sorted").encode
@@ -61,6 +64,7 @@ def decide(
     writes: Sequence[Write],
     stored_keys: Sequence[KeyRecord],
     now: int,
+    parts: "ReadParts",
 ) -> Decision:
     """What to append for `writes`, and the outcomes or the refusal of each."""
     decision, known = Decision(head), {}
@@ -73,6 +77,7 @@ def decide(
 
             decision.take(fire_timers(Draft(definition, address, write, now, decision.head)))
         draft = Ruling(definition, address, write, now, decision.head)
+        draft.parts = parts
         try:
             decision.outcomes.append(draft.decide(known))
         except StateError as refusal:
@@ -89,6 +94,8 @@ class Ruling(Draft, gc=False):
     """A caller's write, which must pass every rule."""
 
     key: KeyRecord | None = None
+    parts: "ReadParts | None" = None
+    """None in a preview, which leaves the payloads to its commit."""
 
     def decide(self, known: Mapping[bytes, KeyRecord]) -> list[Outcome]:
         write, before = self.write, self.head
@@ -126,10 +133,15 @@ class Ruling(Draft, gc=False):
         if self.write.kind == "migrate":
             return self.outcome(skipped=not self.commits)
         if self.write.kind == "reset":
-            outcome = self.reset(self._reset_document())
+            document = self._reset_document()
+            if self.write.state is not None:
+                self._check_payloads(document.json())
+            outcome = self.reset(document)
         else:
             from statekernel.core.work import act
 
+            if self.write.action.verb == "resolve":
+                self._check_payloads(raw.encode(self.write.action.result))
             outcome = act(self, self.write.action)
         self.write.deadline.check()
         return outcome
@@ -200,8 +212,16 @@ class Ruling(Draft, gc=False):
             else:
                 event = Accepted(name, copy, sent, sent)
             budgets.check_value(event.payload, "the event")
+            if LOCATOR_PREFIX in event.payload:
+                self._check_payloads(event.payload)
             events.append(event)
         return events
+
+    def _check_payloads(self, json: bytes) -> None:
+        if self.parts is not None and LOCATOR_PREFIX in json:
+            from statekernel.core.payloads import check_held  # Most hooks never need it.
+
+            check_held(self.parts, self.address, json)
 
     def _reset_document(self) -> Document:
         state, budgets = self.write.state, self.definition.budgets

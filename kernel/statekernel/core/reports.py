@@ -34,6 +34,8 @@ class Pruned(msgspec.Struct, frozen=True):
     instances: list[str]
     """The state's idle instances that were deleted."""
     dry_run: bool
+    payloads: int = 0
+    """How many of this instance's payloads and abandoned uploads were removed."""
 
 
 class Verified(msgspec.Struct, frozen=True):
@@ -45,6 +47,7 @@ class Verified(msgspec.Struct, frozen=True):
     commits: int
     snapshots: int
     keys: int
+    payloads: int = 0
 
 
 class Copied(msgspec.Struct, frozen=True):

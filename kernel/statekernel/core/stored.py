@@ -6,6 +6,9 @@ import msgspec
 
 from statekernel.core.names import Address
 
+LOCATOR_PREFIX = b"skpayload_"
+"""What every payload's locator starts with, so that a search of JSON finds the references."""
+
 
 class HeadRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Where an instance stands. Revisions `oldest` to `revision` each have a commit record."""

@@ -9,6 +9,7 @@ from statekernel.core.names import Address
 from statekernel.core.reports import Progress, Verified
 from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord
 from statekernel.drivers.base import Reader
+from statekernel.engine import parts
 from statekernel.engine.history import check_nothing_beyond
 
 CHUNK_BYTES = 1 << 20
@@ -82,5 +83,11 @@ def verify(
         if len(reader.keys(address, [record.key for record in records])) != len(records):
             raise damaged(address, "a stored key cannot be looked up")
         key_count += len(records)
+    payloads = 0
+    for manifest in parts.whole_manifests(reader, address):
+        parts.check(reader, address, manifest)
+        payloads += 1
+        if progress is not None:
+            progress(commits, commits)
     cursor = cursor_of(head.revision, head.digest)
-    return Verified(head.oldest, head.revision, cursor, commits, snapshots, key_count)
+    return Verified(head.oldest, head.revision, cursor, commits, snapshots, key_count, payloads)

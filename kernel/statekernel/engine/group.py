@@ -84,7 +84,7 @@ def _decide(turn: Turn, heads: Heads, jobs: list[Job]) -> tuple[Append, Head] | 
         return None
     base = head.revision if head else genesis(definition)
     now = clock.now()
-    decision = decide(definition, address, base, writes, known, now)
+    decision = decide(definition, address, base, writes, known, now, turn.parts)
     for job, result in zip(jobs, decision.outcomes, strict=True):
         job.result = result
     if not decision.commits:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from statekernel import clock
-from statekernel.backend import Consumers, Info, Upkeep
+from statekernel.backend import Consumers, Info, Payloads, Upkeep
 from statekernel.clock import Deadline
 from statekernel.core import journal
 from statekernel.core.changes import Page, PageQuery
@@ -132,6 +132,11 @@ class Instance:
         from statekernel.engine.consumers import LocalConsumers
 
         return LocalConsumers(self)
+
+    def payloads(self) -> Payloads:
+        from statekernel.engine.payloads import LocalPayloads
+
+        return LocalPayloads(self)
 
     def info(self) -> Info:
         from statekernel.engine.info import info_of

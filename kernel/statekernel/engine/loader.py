@@ -3,19 +3,22 @@
 Every commit is checked against its digest and applied, and snapshots are made afresh.
 """
 
+from collections.abc import Iterable
+
 import msgspec
 
 from statekernel import clock
 from statekernel.core import journal, keys
 from statekernel.core.journal import Acked, Revision
 from statekernel.core.names import Address
-from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord
+from statekernel.core.payloads import Manifest, chunk_name
+from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord, PartRecord
 from statekernel.drivers.base import Turn
 from statekernel.engine.audit import CHUNK_BYTES
 
 
 class Loader:
-    """Give it the commits after `base` in order, then the keys. The caller commits the turn."""
+    """Give it the commits after `base` in order, then keys and payloads. The caller commits."""
 
     def __init__(self, turn: Turn | None, address: Address, base: Revision) -> None:
         """With no turn it checks everything and stores nothing."""
@@ -28,6 +31,7 @@ class Loader:
         self._commits = [CommitRecord(base.number, base.digest, b"")]
         self._snapshots = [journal.write_snapshot(address, base)]
         self._keys: list[KeyRecord] = []
+        self._parts: list[PartRecord] = []
         self._buffered = 0
         self.key_count = 0
 
@@ -49,6 +53,15 @@ class Loader:
         self._keys.append(record)
         self.key_count += 1
         self._buffer(journal.weight(record.body) + len(record.key))
+
+    def add_part(self, record: PartRecord) -> None:
+        self._parts.append(record)
+        self._buffer(len(record.body))
+
+    def add_payload(self, manifest: Manifest, chunks: Iterable[bytes]) -> None:
+        for index, chunk in enumerate(chunks):
+            self.add_part(PartRecord(chunk_name(manifest.ref.locator, index), chunk))
+        self.add_part(manifest.record())
 
     def finish(
         self, consumers: dict[str, Acked] | None = None, held: int | None = None
@@ -76,7 +89,8 @@ class Loader:
         record = journal.write_head(self._address, head, *summary)
         if self._turn is not None:
             records = self._commits, self._snapshots, self._keys
-            self._turn.append([Append(self._address, self._stored, record, *records)])
+            append = Append(self._address, self._stored, record, *records, parts=self._parts)
+            self._turn.append([append])
         self._stored, self._buffered = record, 0
-        self._commits, self._snapshots, self._keys = [], [], []
+        self._commits, self._snapshots, self._keys, self._parts = [], [], [], []
         return record

@@ -1,8 +1,9 @@
-"""Pruning on request, and deleting idle instances. Other writers get their turns between steps."""
+"""Pruning on request, and deleting idle instances and unused payloads, in short turns."""
 
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 
 from statekernel import clock
@@ -12,7 +13,7 @@ from statekernel.core.reports import Progress, Pruned
 from statekernel.core.retention import Retention, microseconds
 from statekernel.core.stored import Append, HeadRecord
 from statekernel.drivers.base import Reader
-from statekernel.engine import history, pruning
+from statekernel.engine import history, payload_cleanup, pruning
 from statekernel.engine.engine import Engine
 from statekernel.errors import Corrupt, StateError, StoreClosed
 
@@ -37,18 +38,24 @@ class Pruner:
         retention, now = self._retention, self._now
         with self._engine.driver.reader() as reader:
             idle = self._idle(pruning.heads_of(reader, Address(address.state, "")))
-            start = oldest = keys = 0
+            start = oldest = keys = payloads = 0
             if head := history.read_head(reader, address):
                 start = head.oldest
                 oldest = pruning.oldest_to_keep(reader, address, head, retention, now, sys.maxsize)
-            if head and dry_run and retention.keys is not None:
-                keys = len(reader.old_keys(address, *retention.key_bounds(now), sys.maxsize))
+            if head and dry_run:
+                old: set[bytes] = set()
+                if retention.keys is not None:
+                    old.update(reader.old_keys(address, *retention.key_bounds(now), sys.maxsize))
+                keys = len(old)
+                payloads = len(payload_cleanup.garbage(reader, address, head, now, oldest, old))
         if not dry_run:
             oldest, keys = self._prune_to(address, start, oldest, progress)
+            payloads = self._remove_payloads(address)
             steps = [idle[first : first + _IDLE_STEP] for first in range(0, len(idle), _IDLE_STEP)]
             idle = [each for some in steps for each in self._delete_idle(some)]
             self._engine.driver.reclaim()
-        return Pruned(oldest - start, keys, oldest, [each.instance for each in idle], dry_run)
+        instances = [each.instance for each in idle]
+        return Pruned(oldest - start, keys, oldest, instances, dry_run, payloads)
 
     def sweep(self, state: str) -> None:
         """Prune every instance of a state, as the worker does from time to time."""
@@ -67,6 +74,31 @@ class Pruner:
             after, changed = heads[-1][0], changed or bool(due or deleted)
         if changed:
             self._engine.driver.reclaim()
+
+    def sweep_payloads(self, state: str) -> None:
+        """Remove the unused payloads of every instance of a state, whatever its retention."""
+        after, removed = Address(state, ""), 0
+        while not self._engine.feed.closed:
+            with self._engine.driver.reader() as reader:
+                heads = list(islice(pruning.heads_of(reader, after), _IDLE_STEP))
+            if not heads:
+                break
+            for after, _ in heads:
+                with suppress(Corrupt, StoreClosed):
+                    removed += self._remove_payloads(after)
+        if removed:
+            self._engine.driver.reclaim()
+
+    def _remove_payloads(self, address: Address) -> int:
+        pulse = partial(self._check_open, 0, 0)
+        with self._engine.driver.reader() as reader:
+            head = history.read_head(reader, address)
+            if head is None or journal.read_head(address, head).version > self._version:
+                return 0
+            doomed = payload_cleanup.garbage(
+                reader, address, head, self._now, head.oldest, (), pulse
+            )
+        return len(payload_cleanup.remove(self._engine, address, head, doomed))
 
     def sweep_idle_near(self, address: Address) -> None:
         """After a write: delete the idle among the next few instances. It never fails or waits."""

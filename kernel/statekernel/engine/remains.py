@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from statekernel.core import journal, keys
+from statekernel.core import journal, keys, payloads
 from statekernel.core.cursor import MAX_REVISION
 from statekernel.core.names import Address
-from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord, SnapshotRecord
+from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord, PartRecord, SnapshotRecord
 from statekernel.drivers.base import Reader
 from statekernel.engine.audit import CHUNK_BYTES, CHUNK_KEYS
 from statekernel.errors import Corrupt
@@ -90,6 +90,20 @@ class Remains:
             if not records or records[-1].key <= after:
                 return
             after = records[-1].key
+
+    def parts(self, first: bytes = b"", last: bytes = b"\xff") -> Iterator[PartRecord]:
+        """Up to the first that cannot be read, unchecked."""
+        with suppress(Corrupt):
+            while (found := self.reader.parts(self.address, first, last, 1)) and (
+                found[0].name >= first
+            ):
+                yield found[0]
+                first = found[0].name + b"\0"
+
+    def locators(self) -> list[str]:
+        """Of every payload of which a manifest or a chunk is left."""
+        found = {each for part in self.parts() for each in payloads.mentioned_in(part.name)}
+        return sorted(found)
 
     def key(self, name: bytes) -> KeyRecord | None:
         with suppress(Corrupt):

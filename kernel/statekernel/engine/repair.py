@@ -11,13 +11,13 @@ from itertools import islice
 import msgspec
 
 from statekernel import clock
-from statekernel.core import journal, keys
+from statekernel.core import journal, keys, payloads
 from statekernel.core.cursor import MARK_BYTES
 from statekernel.core.journal import Revision
 from statekernel.core.names import Address
 from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord
 from statekernel.drivers.base import Reader, Turn
-from statekernel.engine import audit
+from statekernel.engine import audit, parts
 from statekernel.engine.loader import Loader
 from statekernel.engine.remains import Remains
 from statekernel.errors import Corrupt
@@ -40,6 +40,8 @@ class Repair(msgspec.Struct, frozen=True):
     """Their commits are kept and their receipts lost, so using one again is a conflict."""
     untraced_keys: int
     """Damaged keys that no kept commit names. They can commit again."""
+    lost_payloads: list[str] = []
+    """The locators of those that are damaged. Loading one is now `not-found`."""
 
 
 def repair(reader: Reader, turn: Turn | None, address: Address) -> Repair:
@@ -56,6 +58,7 @@ def repair(reader: Reader, turn: Turn | None, address: Address) -> Repair:
     if turn is not None:
         turn.drop(address)
 
+    sound, lost_payloads = _sort_payloads(remains, keep=base is not None)
     keyless: dict[bytes, CommitRecord] = {}
     if base is not None:
         loader, previous = Loader(turn, address, base), base.digest
@@ -80,6 +83,8 @@ def repair(reader: Reader, turn: Turn | None, address: Address) -> Repair:
                 loader.add_key(key)
         for name in blocked:
             loader.add_key(_blocking_key(name, keyless[name]))
+        for manifest in sound:
+            loader.add_payload(manifest, parts.contents(reader, address, manifest))
         summary = journal.read_head(address, head) if head else None
         # With commits lost, work that they finished is pending again, and must not just run.
         held = summary.held if summary and head and end == head.revision else None
@@ -97,7 +102,24 @@ def repair(reader: Reader, turn: Turn | None, address: Address) -> Repair:
         lost_keys=[key.key.decode() for key in whole.values() if key.revision > end],
         blocked_keys=[name.decode() for name in blocked],
         untraced_keys=max(0, missing - len(blocked)),
+        lost_payloads=lost_payloads,
     )
+
+
+def _sort_payloads(remains: Remains, *, keep: bool) -> tuple[list[payloads.Manifest], list[str]]:
+    """Those to keep, and the locators of those that are lost. An unfinished upload is neither."""
+    reader, address, sound, lost = remains.reader, remains.address, [], []
+    for locator in remains.locators():
+        with suppress(Corrupt):
+            manifest = payloads.find_manifest(reader.parts, address, locator)
+            if manifest and not manifest.whole:
+                continue
+            if manifest and keep:
+                parts.check(reader, address, manifest)
+                sound.append(manifest)
+                continue
+        lost.append(locator)
+    return sound, lost
 
 
 def _best_proof(remains: Remains, head: HeadRecord | None) -> tuple[Revision | None, int, int]:

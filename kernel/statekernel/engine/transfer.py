@@ -1,16 +1,18 @@
-"""Fork, export and import. A copy keeps revisions, cursors and keys, and is whole or absent."""
+"""Fork, export and import. A copy keeps cursors, keys and payloads, and is whole or absent."""
 
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from statekernel import clock
 from statekernel.core import archive, journal
 from statekernel.core.cursor import Position, cursor_of
 from statekernel.core.names import Address, address_of
+from statekernel.core.payloads import CHUNK_BYTES, LARGEST, Packer
 from statekernel.core.reports import Copied
 from statekernel.core.stored import HeadRecord
 from statekernel.drivers.base import Reader, Turn
-from statekernel.engine import audit, history
+from statekernel.engine import audit, history, parts, payload_cleanup
 from statekernel.engine.engine import Engine
 from statekernel.engine.loader import Loader
 from statekernel.errors import Corrupt, InvalidInput, RevisionConflict
@@ -18,6 +20,7 @@ from statekernel.errors import Corrupt, InvalidInput, RevisionConflict
 _ANOTHER_NAME = "choose another name, or delete it first"
 _CUT_SHORT = "the export is empty or cut short; nothing was imported"
 _START_FIRST = "a `start` line must come first"
+_BULK = (b'{"line":"commit"', b'{"line":"key"', b'{"line":"chunk"')
 _UNREADABLE = (InvalidInput, RecursionError, UnicodeDecodeError, msgspec.DecodeError)
 
 
@@ -35,6 +38,11 @@ def fork(turn: Turn, source: Address, head: HeadRecord, at: Position, target: Ad
         for key in keys:
             if key.revision <= at.revision:
                 loader.add_key(key)
+    held = {each.ref.locator: each for each in parts.whole_manifests(turn, source)}
+    unused = payload_cleanup.unreferred(turn, source, head, held, (head.oldest, at.revision))
+    for locator, manifest in held.items():
+        if locator not in unused:
+            loader.add_payload(manifest, parts.contents(turn, source, manifest))
     return _copied(target, loader.finish())
 
 
@@ -63,8 +71,14 @@ def export(reader: Reader, address: Address, head: HeadRecord) -> Iterator[bytes
     for keys in audit.key_chunks(reader, address, head):
         yield archive.write_lines(map(archive.KeyLine.of, keys))
         key_count += len(keys)
+    payloads = 0
+    for manifest in parts.whole_manifests(reader, address):
+        yield archive.write_lines([archive.PayloadLine.of(manifest.ref)])
+        for chunk in parts.contents(reader, address, manifest):
+            yield archive.write_lines([archive.ChunkLine(chunk)])
+        payloads += 1
     consumers = journal.read_head(address, head).consumers
-    yield archive.write_lines([archive.End(number, digest.hex(), key_count, consumers)])
+    yield archive.write_lines([archive.End(number, digest.hex(), key_count, consumers, payloads)])
 
 
 def import_lines(
@@ -92,7 +106,7 @@ def addresses_in(lines: Iterable[bytes], instance: str | None = None) -> list[Ad
     """What importing these lines would store. It skims them; only the import checks them all."""
     found: list[Address] = []
     for number, text in enumerate(lines, 1):
-        if found and text.startswith((b'{"line":"commit"', b'{"line":"key"')):
+        if found and text.startswith(_BULK):
             continue
         try:
             if isinstance(line := archive.read_line(text), archive.Start):
@@ -111,12 +125,43 @@ def _refusal(number: int, error: Exception) -> InvalidInput:
     return InvalidInput(f"line {number}: {reason}; nothing was imported")
 
 
+class _Unpacker:
+    """Checks the `payload` and `chunk` lines of one instance, and gives the loader their parts."""
+
+    def __init__(self) -> None:
+        self._last: archive.PayloadLine | None = None
+        self._packer: Packer | None = None
+        self.count = 0
+
+    def check_between_payloads(self) -> None:
+        if self._packer is not None:
+            raise InvalidInput("a payload's chunks before this line are missing")
+
+    def take(self, loader: Loader, line: archive.PayloadLine | archive.ChunkLine) -> None:
+        last, packer = self._last, self._packer
+        if isinstance(line, archive.PayloadLine):
+            self.check_between_payloads()
+            if line.size > LARGEST or (last and line.locator <= last.locator):
+                raise InvalidInput("the payload is too large, repeated or out of order")
+            last, packer = self._last, self._packer = line, Packer(line.locator)
+        elif last and packer and len(line.data) == min(CHUNK_BYTES, last.size - packer.size):
+            loader.add_part(packer.chunk(line.data))
+        else:
+            raise InvalidInput("the chunk is out of place, or of the wrong size")
+        if packer.size == last.size:
+            manifest = packer.manifest(clock.now(), whole=True)
+            if archive.PayloadLine.of(manifest.ref) != last:
+                raise InvalidInput("the payload was edited or damaged, so its checksum fails")
+            loader.add_part(manifest.record())
+            self._packer, self.count = None, self.count + 1
+
+
 class _Importer:
     def __init__(self, turn: Turn, instance: str | None, replace: bool) -> None:
         self._turn, self._instance, self._replace = turn, instance, replace
         self._address = Address("", "")
         self._existing: HeadRecord | None = None
-        self._last_key = b""
+        self._last_key, self._payloads = b"", _Unpacker()
         self.loader: Loader | None = None
         self.copied: dict[Address, Copied] = {}
 
@@ -143,11 +188,9 @@ class _Importer:
             self._turn.drop(address)
         self._existing = None if self._replace else history.read_head(self._turn, address)
         self.loader = Loader(None if self._existing else self._turn, address, line.base())
-        self._last_key = b""
+        self._last_key, self._payloads = b"", _Unpacker()
 
-    def _add(
-        self, loader: Loader, line: archive.CommitLine | archive.KeyLine | archive.End
-    ) -> None:
+    def _add(self, loader: Loader, line: archive.Content) -> None:
         if isinstance(line, archive.CommitLine):
             loader.add_commit(line.record())
         elif isinstance(line, archive.KeyLine):
@@ -155,13 +198,16 @@ class _Importer:
                 raise InvalidInput("the keys are repeated or out of order")
             loader.add_key(record)
             self._last_key = record.key
+        elif not isinstance(line, archive.End):
+            self._payloads.take(loader, line)
         else:
+            self._payloads.check_between_payloads()
             head = loader.finish(line.consumers)
-            if (
-                archive.End(head.revision, head.digest.hex(), loader.key_count, line.consumers)
-                != line
-            ):
+            found = head.revision, head.digest.hex(), loader.key_count
+            if found != (line.revision, line.digest, line.keys):
                 raise InvalidInput("commits or keys before this `end` line are missing")
+            if self._payloads.count != line.payloads:
+                raise InvalidInput("payloads before this `end` line are missing")
             self.loader = None
             self.copied[self._address] = (
                 _already_there(self._address, self._existing, head.digest, "use replace to drop it")

@@ -5,17 +5,15 @@ An import is spooled to disk first, so a slow sender never holds the turn to wri
 
 import asyncio
 import tempfile
-import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Annotated
 
 import msgspec
 from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, Field
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
 
 from statekernel import BudgetExceeded, InvalidInput, StateError, Unavailable
 from statekernel.core import archive, raw
@@ -24,6 +22,7 @@ from statekernel.core.reports import Copied
 from statekernel.engine.engine import Engine
 from statekernel.engine.transfer import import_lines
 from statekernel_client import wire
+from statekernel_service.api.download import Download
 from statekernel_service.api.openapi import documented, documented_text
 from statekernel_service.api.requests import (
     catalog_of,
@@ -31,7 +30,6 @@ from statekernel_service.api.requests import (
     instance_of,
     no_query,
     owner_only,
-    while_connected,
 )
 from statekernel_service.api.responses import json_response
 from statekernel_service.catalog import Catalog
@@ -39,8 +37,6 @@ from statekernel_service.catalog import Catalog
 router = APIRouter(tags=["upkeep"], dependencies=[Depends(owner_only)])
 
 LARGEST_IMPORT = 16 << 30
-# An export reads from one transaction, which keeps the write-ahead log from being emptied.
-_STALLED_SECONDS = 300
 
 
 class ImportQuery(BaseModel, extra="forbid"):
@@ -55,43 +51,12 @@ class ImportQuery(BaseModel, extra="forbid"):
 )
 async def export(request: Request) -> Response:
     """The instance as JSON Lines. It is whole only if its last line is the `end` line."""
-    return _Export(instance_of(request).upkeep().export())
+    chunks = instance_of(request).upkeep().export()
+    return Download(chunks, {"content-type": wire.LINES}, _problem_line)
 
 
-class _Export(Response):
-    def __init__(self, chunks: Generator[bytes, None, None]) -> None:
-        super().__init__()
-        self._chunks = chunks
-        self._reading = threading.Lock()  # A generator cannot be closed while it runs.
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            await while_connected(Request(scope, receive), self._send_all(send))
-        finally:
-            await asyncio.to_thread(self._close)
-
-    async def _send_all(self, send: Send) -> None:
-        chunk = await asyncio.to_thread(self._next)  # A failure this early still has its status.
-        headers = [(b"content-type", wire.LINES.encode())]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        try:
-            while chunk:
-                async with asyncio.timeout(_STALLED_SECONDS):
-                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
-                chunk = await asyncio.to_thread(self._next)
-        except TimeoutError:
-            raise ClientDisconnect from None
-        except StateError as error:
-            chunk = raw.encode(wire.ProblemLine(wire.Problem.of(error))) + b"\n"
-        await send({"type": "http.response.body", "body": chunk})
-
-    def _next(self) -> bytes:
-        with self._reading:
-            return next(filter(None, self._chunks), b"")
-
-    def _close(self) -> None:
-        with self._reading:
-            self._chunks.close()
+def _problem_line(error: StateError) -> bytes:
+    return raw.encode(wire.ProblemLine(wire.Problem.of(error))) + b"\n"
 
 
 @router.post("/v1/import", **documented(wire.Imported, body=wire.LINES))

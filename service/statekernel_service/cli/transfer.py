@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from typing import Annotated, BinaryIO
 
 from typer import Argument, Option
@@ -24,7 +24,7 @@ def export(
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write history, keys and digests to standard output, as JSON Lines."""
+    """Write history, keys, payloads and digests to standard output, as JSON Lines."""
     if every and instance is not None:
         raise InvalidInput("pass --all or --instance, not both")
     with Subject(state, instance, url) as subject:
@@ -78,14 +78,19 @@ def import_(
         output.say(f"{copy.state}/{copy.instance} {how}, at revision {copy.revision}.")
 
 
+def input_file(name: str) -> AbstractContextManager[BinaryIO]:
+    """`-` is standard input."""
+    try:
+        return nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb")
+    except OSError as error:
+        raise InvalidInput(f"cannot read {name}: {error.strerror}") from None
+
+
 @contextmanager
 def _seekable(name: str) -> Iterator[BinaryIO]:
     """A pipe is copied to a private file first, so that other writers never wait on its pace."""
     with ExitStack() as stack:
-        try:
-            file = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
-        except OSError as error:
-            raise InvalidInput(f"cannot read {name}: {error.strerror}") from None
+        file = stack.enter_context(input_file(name))
         if not file.seekable():
             from tempfile import TemporaryFile
 

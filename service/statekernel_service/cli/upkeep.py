@@ -93,7 +93,7 @@ def prune(
         if not pruned.instances and idle is None:  # Idleness is a matter of the whole state.
             subject.stored(address)
         if not dry_run:
-            if pruned.revisions or pruned.keys or pruned.instances:
+            if pruned.revisions or pruned.keys or pruned.instances or pruned.payloads:
                 output.confirm([f"Remove {_removals(address, pruned)}."], yes)
                 with output.progress("Pruning") as progress:
                     pruned = upkeep.prune(retention, dry_run=False, progress=progress)
@@ -108,7 +108,7 @@ def verify(
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check every commit, snapshot and key of an instance. A fault is exit code 1."""
+    """Check every commit, snapshot, key and payload of an instance. A fault is exit code 1."""
     try:
         with Subject(state, instance, url) as subject, output.progress("Verifying") as progress:
             address = subject.stored()
@@ -121,11 +121,14 @@ def verify(
     output.report(
         {"ok": True, "instance": address.instance, **asdict(found)},
         f"{address} is whole from revision {found.oldest} to {found.revision}: "
-        f"commits {found.commits}, snapshots {found.snapshots}, keys {found.keys}.",
+        f"commits {found.commits}, snapshots {found.snapshots}, keys {found.keys}"
+        + (f", payloads {found.payloads}." if found.payloads else "."),
         as_json,
     )
 
 
 def _removals(address: Address, pruned: Pruned) -> str:
     idle = f", and the idle instances {', '.join(pruned.instances)}" if pruned.instances else ""
-    return f"{pruned.revisions} of the revisions and {pruned.keys} of the keys of {address}{idle}"
+    payloads = f", {pruned.payloads} of the payloads" if pruned.payloads else ""
+    counts = f"{pruned.revisions} of the revisions{payloads} and {pruned.keys} of the keys"
+    return f"{counts} of {address}{idle}"

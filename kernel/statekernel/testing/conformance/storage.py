@@ -5,10 +5,18 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 import pytest
+from msgspec.structs import replace
 
 import statekernel as sk
 from statekernel.core.names import Address
-from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord, SnapshotRecord
+from statekernel.core.stored import (
+    Append,
+    CommitRecord,
+    HeadRecord,
+    KeyRecord,
+    PartRecord,
+    SnapshotRecord,
+)
 from statekernel.drivers.base import Driver, HeadMoved, Turn
 from statekernel.testing.conformance.harness import Harness
 from statekernel.testing.conformance.samples import SHELF, Put
@@ -65,6 +73,50 @@ class Storage:
             assert reader.commits(address, 0, 10, max_bytes=1, reverse=True) == commits[10:8:-1]
             assert reader.snapshot(address, 9) == appends[8].snapshots[0]
             assert reader.keys(address, [b"\0\xff3", b"\0\xff"]) == appends[3].keys
+
+    def test_parts_are_read_and_forgotten_by_range(
+        self, harness: Harness, connect: Connect
+    ) -> None:
+        address, other = _addresses(harness)
+        names = b"a", b"a\0", b"a\0\xff", b"b", b"\xfe"
+        parts = [PartRecord(name, name + EVERY_BYTE) for name in names]
+        anew = PartRecord(b"a\0", EVERY_BYTE * 4096)
+        change = replace(_append(address, 1), parts=[anew], forget_parts=[(b"a\0", b"b")])
+        with closing(connect()) as driver, closing(connect()) as writer:
+            _store(writer, *(replace(_append(at, 0), parts=parts[::-1]) for at in (address, other)))
+            with driver.reader() as reader:
+                assert reader.parts(address, b"a\0", b"b", 9) == parts[1:4]
+                _store(writer, change)
+                assert reader.parts(address, b"", b"\xff", 2) == parts[:2]
+            with driver.reader() as reader:
+                assert reader.parts(address, b"", b"\xff", 9) == [parts[0], anew, parts[4]]
+            with _turn(writer, address) as turn:
+                turn.drop(address)
+                turn.commit()
+            with driver.reader() as reader:
+                assert reader.parts(address, b"", b"\xff", 9) == []
+                assert reader.parts(other, b"", b"\xff", 9) == parts
+
+    def test_an_instance_is_due_as_its_latest_head_says(
+        self, harness: Harness, connect: Connect
+    ) -> None:
+        first, second = _addresses(harness)
+        soon, late = replace(_head(0), due=5), replace(_head(0), due=2**53 + 1)
+        with closing(connect()) as driver:
+
+            def due(until: int) -> dict[Address, HeadRecord]:
+                with driver.reader() as reader:
+                    return {at: head for at, head in reader.due(until) if at.state == first.state}
+
+            _store(driver, replace(_append(first, 0), head=soon))
+            _store(driver, replace(_append(second, 0), head=late))
+            assert (due(4), due(5), due(2**53)) == ({}, {first: soon}, {first: soon})
+            _store(driver, replace(_append(first, 1), expected=soon))
+            assert due(2**53 + 1) == {second: late}
+            with _turn(driver, second) as turn:
+                turn.drop(second)
+                turn.commit()
+            assert due(2**62) == {}
 
     def test_instances_are_listed_in_byte_order(self, harness: Harness, connect: Connect) -> None:
         first, second = _addresses(harness)

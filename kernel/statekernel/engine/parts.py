@@ -1,0 +1,70 @@
+"""Walking and changing the payloads of an instance, within one reader or turn."""
+
+from collections.abc import Iterator, Sequence
+
+from statekernel.core import journal, payloads
+from statekernel.core.names import Address
+from statekernel.core.payloads import CHUNKS, MANIFESTS, Manifest
+from statekernel.core.stored import Append, HeadRecord, PartRecord
+from statekernel.drivers.base import Reader, Turn
+
+_LISTED_AT_ONCE = 200
+
+
+def manifests(reader: Reader, address: Address) -> Iterator[Manifest]:
+    """Of whole payloads and of uploads, in the order of their locators."""
+    first = MANIFESTS
+    while records := reader.parts(address, first, MANIFESTS + b"\xff", _LISTED_AT_ONCE):
+        for record in records:
+            if record.name < first:
+                raise journal.damaged(address, "a payload's manifest is out of place")
+            yield payloads.read_manifest(address, record)
+            first = record.name + b"\0"
+
+
+def whole_manifests(reader: Reader, address: Address) -> Iterator[Manifest]:
+    """Also checks that no chunk has lost its manifest."""
+
+    def check_none(first: bytes, last: bytes) -> None:
+        if reader.parts(address, first, last, 1):
+            raise journal.damaged(address, "a payload's manifest is missing")
+
+    after = CHUNKS
+    for manifest in manifests(reader, address):
+        _, (first, last) = payloads.names_of(manifest.ref.locator)
+        check_none(after, first[:-1])
+        after = last
+        if manifest.whole:
+            yield manifest
+    check_none(after, CHUNKS + b"\xff")
+
+
+def contents(reader: Reader, address: Address, manifest: Manifest) -> Iterator[bytes]:
+    """A whole payload's chunks, each checked, and all of them against its SHA-256."""
+    indexes = range(len(manifest.checksums))
+    chunks = (payloads.read_chunk(reader.parts, address, manifest, index) for index in indexes)
+    return payloads.verified(address, manifest.ref, chunks)
+
+
+def check(reader: Reader, address: Address, manifest: Manifest) -> None:
+    for _ in contents(reader, address, manifest):
+        pass
+
+
+def change_parts(
+    turn: Turn,
+    address: Address,
+    head: HeadRecord,
+    *,
+    add: Sequence[PartRecord] = (),
+    forget: Sequence[tuple[bytes, bytes]] = (),
+    now: int = 0,
+) -> None:
+    """With `now`, the change counts as use of the instance.
+
+    The head's body always moves, by a microsecond at least, so that a driver which only compares
+    heads refuses a write that was decided before this.
+    """
+    updated_at = max(now, journal.read_head(address, head).updated_at + 1)
+    moved = journal.amend_head(address, head, updated_at=updated_at)
+    turn.append([Append(address, head, moved, parts=add, forget_parts=forget)])

@@ -1,0 +1,129 @@
+"""Removing the payloads that nothing refers to, and never one that a commit has just taken up.
+
+The long search runs in a reader. The turn that removes looks only at what was committed since.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from itertools import chain
+
+from statekernel.core import journal, keys, payloads
+from statekernel.core.names import Address
+from statekernel.core.payloads import Manifest
+from statekernel.core.stored import HeadRecord
+from statekernel.drivers.base import Reader
+from statekernel.engine import audit, history, parts
+from statekernel.engine.engine import Engine
+
+GRACE = 24 * 3600 * 1_000_000
+"""How long, in microseconds, a payload may wait for the write that refers to it."""
+_PAYLOADS_PER_TURN, _BYTES_PER_TURN = 100, 32 << 20
+
+
+def unreferred(
+    reader: Reader,
+    address: Address,
+    head: HeadRecord,
+    locators: Collection[str],
+    span: tuple[int, int],
+    forgotten: Collection[bytes] = (),
+    pulse: Callable[[], None] = lambda: None,
+) -> set[str]:
+    """Those of `locators` that no revision in `span` mentions, nor a key's reply up to its end."""
+    left, (first, last) = set(locators), span
+
+    def texts() -> Iterator[bytes]:
+        start = audit.snapshot_at(reader, address, head.oldest, first)
+        base = audit.replay(reader, address, start, first)
+        yield base.contents()
+        number, digest = first, base.digest
+        for record in chain.from_iterable(audit.commit_chunks(reader, address, first + 1, last)):
+            number += 1
+            digest = journal.check_commit(address, number, digest, record)
+            yield record.body
+        for key in chain.from_iterable(audit.key_chunks(reader, address, head)):
+            if key.revision <= last and key.key not in forgotten:
+                yield key.body
+
+    for text in texts() if left else ():
+        pulse()
+        left -= payloads.mentioned_in(text)
+        if not left:
+            break
+    return left
+
+
+def garbage(
+    reader: Reader,
+    address: Address,
+    head: HeadRecord,
+    now: int,
+    oldest: int,
+    forgotten: Collection[bytes] = (),
+    pulse: Callable[[], None] = lambda: None,
+) -> list[Manifest]:
+    """What could go if history began at `oldest`, and these keys were forgotten."""
+    listed = parts.manifests(reader, address)
+    old = {each.ref.locator: each for each in listed if each.written_at < now - GRACE}
+    whole = {locator for locator, each in old.items() if each.whole}
+    free = unreferred(reader, address, head, whole, (oldest, head.revision), forgotten, pulse)
+    return [each for locator, each in old.items() if locator in free or not each.whole]
+
+
+def remove(
+    engine: Engine, address: Address, searched: HeadRecord, doomed: list[Manifest]
+) -> list[Manifest]:
+    """Remove what was garbage at the head `searched` and still is. Gives what went."""
+    removed: list[Manifest] = []
+    spared: set[str] = set()
+    for batch in _batches(doomed):
+        with engine.turn([address]) as turn:
+            head = history.read_head(turn, address)
+            if head is None or (taken := _mentioned_since(turn, address, searched, head)) is None:
+                break
+            spared |= taken
+            going = [
+                each
+                for each in batch
+                if each.ref.locator not in spared
+                and payloads.find_manifest(turn.parts, address, each.ref.locator) == each
+            ]
+            if names := [span for each in going for span in payloads.names_of(each.ref.locator)]:
+                parts.change_parts(turn, address, head, forget=names)
+        searched = head
+        removed += going
+    return removed
+
+
+def _mentioned_since(
+    reader: Reader, address: Address, searched: HeadRecord, head: HeadRecord
+) -> set[str] | None:
+    """None if that cannot be told: the history is another, or was pruned past the search."""
+    number, digest = searched.revision, searched.digest
+    if not head.oldest <= number <= head.revision:
+        return None
+    if next(audit.commit_chunks(reader, address, number, number))[0].digest != digest:
+        return None
+    found: set[str] = set()
+    for records in audit.commit_chunks(reader, address, number + 1, head.revision):
+        used = set()
+        for record, commit in journal.read_commits(address, number, digest, records):
+            found |= payloads.mentioned_in(record.body)
+            if commit.key is not None:
+                used.add(commit.key.encode())
+        for key in reader.keys(address, used):
+            keys.read_key(address, key)
+            found |= payloads.mentioned_in(key.body)
+        number, digest = records[-1].revision, records[-1].digest
+    return found
+
+
+def _batches(doomed: list[Manifest]) -> Iterator[list[Manifest]]:
+    batch, size = [], 0
+    for manifest in doomed:
+        batch.append(manifest)
+        size += manifest.ref.size
+        if len(batch) == _PAYLOADS_PER_TURN or size >= _BYTES_PER_TURN:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,102 @@
+"""Putting and loading payloads in constant memory.
+
+A turn or a reader lasts for a few chunks at most, and never while a source or a caller is awaited.
+"""
+
+import os
+from collections.abc import Generator, Iterable
+from contextlib import suppress
+
+from statekernel import clock
+from statekernel.core import payloads
+from statekernel.core.payload_ref import PayloadRef, check_locator
+from statekernel.core.payloads import CHUNK_BYTES, Manifest, Packer
+from statekernel.core.stored import LOCATOR_PREFIX, PartRecord
+from statekernel.engine import history
+from statekernel.engine.instance import Instance
+from statekernel.engine.parts import change_parts
+from statekernel.errors import StateError, Unavailable
+
+_CHUNKS_PER_TURN = 4
+
+
+class LocalPayloads:
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self._driver, self._address = instance.engine.driver, instance.address
+
+    def put(self, pieces: Iterable[bytes]) -> PayloadRef:
+        upload = Upload(self._instance)
+        try:
+            for piece in pieces:
+                upload.add(piece)
+            return upload.finish()
+        except Exception:
+            upload.abandon()
+            raise
+
+    def describe(self, locator: str) -> PayloadRef:
+        return self._manifest(locator).ref
+
+    def chunks(self, locator: str, offset: int = 0) -> Generator[bytes, None, None]:
+        manifest, (first, skip) = self._manifest(locator), divmod(offset, CHUNK_BYTES)
+        for index in range(first, len(manifest.checksums)):
+            with self._driver.reader() as reader:
+                chunk = payloads.read_chunk(reader.parts, self._address, manifest, index)
+            yield chunk[skip:] if index == first else chunk
+
+    def _manifest(self, locator: str) -> Manifest:
+        with self._driver.reader() as reader:
+            return payloads.held_manifest(reader.parts, self._address, check_locator(locator))
+
+
+class Upload:
+    """Nothing can refer to it before `finish`. If it never gets there, clean-up removes it."""
+
+    def __init__(self, instance: Instance) -> None:
+        self._instance, self._address = instance, instance.address
+        self._packer = Packer(LOCATOR_PREFIX.decode() + os.urandom(16).hex())
+        self._loose = bytearray()
+        self._unstored: list[PartRecord] = []
+        self._stored: Manifest | None = None
+
+    def add(self, piece: bytes) -> None:
+        self._loose += piece
+        while len(self._loose) >= CHUNK_BYTES:
+            self._cut()
+            if len(self._unstored) == _CHUNKS_PER_TURN:
+                self._store(whole=False)
+
+    def finish(self) -> PayloadRef:
+        if self._loose:
+            self._cut()
+        return self._store(whole=True).ref
+
+    def abandon(self) -> None:
+        """Remove what was stored, if that can be done."""
+        if self._stored is not None:
+            with suppress(StateError), self._instance.engine.turn([self._address]) as turn:
+                if head := history.read_head(turn, self._address):
+                    names = payloads.names_of(self._packer.locator)
+                    change_parts(turn, self._address, head, forget=names)
+
+    def _cut(self) -> None:
+        self._unstored.append(self._packer.chunk(bytes(self._loose[:CHUNK_BYTES])))
+        del self._loose[:CHUNK_BYTES]
+
+    def _store(self, *, whole: bool) -> Manifest:
+        address, locator = self._address, self._packer.locator
+        with self._instance.engine.turn([address]) as turn:
+            if payloads.find_manifest(turn.parts, address, locator) != self._stored:
+                raise Unavailable(
+                    f"the start of this upload is gone: {address} was deleted, restored or "
+                    "cleaned up meanwhile. Put the payload again"
+                )
+            head, fresh = self._instance.stored_head(turn)
+            turn.append(fresh)
+            manifest = self._packer.manifest(clock.now(), whole=whole)
+            record = manifest.record()
+            added, replaced = [*self._unstored, record], [(record.name, record.name)]
+            change_parts(turn, address, head, add=added, forget=replaced, now=manifest.written_at)
+        self._stored, self._unstored = manifest, []
+        return manifest
