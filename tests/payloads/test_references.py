@@ -103,7 +103,7 @@ def test_a_dispatch_without_a_locator_imports_nothing_for_payloads():
     program = (
         "import sys, msgspec, statekernel as sk\n"
         "class S(msgspec.Struct): pass\n"
-        "d = sk.define_state('t.s', schema=S, initial=S(), events={'e': S}, reduce=lambda *_: S())\n"
+        "d = sk.define_state('t', schema=S, initial=S(), events={'e': S}, reduce=lambda *_: S())\n"
         "sk.open(d).dispatch(S())\n"
         "assert not [name for name in sys.modules if 'payload' in name]\n"
     )

@@ -140,7 +140,8 @@ class StoredPayloads:
         later = fixed_clock.microseconds() + payload_cleanup.GRACE + 1
         with closing(Engine(connect(), "test")) as engine:
             with engine.driver.reader() as reader:
-                assert (head := reader.head(address))
+                head = reader.head(address)
+                assert head is not None
                 doomed = payload_cleanup.garbage(reader, address, head, later, 0)
             store.dispatch_all([Note(taken), Put("a")])
             store.prune(sk.Retention(revisions=1 if pruned else None))
@@ -175,7 +176,8 @@ class StoredPayloads:
         store, address = harness.open(SHELF), Address(SHELF.name, harness.instance)
         name = chunk_name((ref := store.put_payload(LARGE[: 3 * CHUNK_BYTES])).locator, 1)
         with closing(Engine(connect(), "test")) as engine, engine.turn([address]) as turn:
-            assert (head := turn.head(address))
+            head = turn.head(address)
+            assert head is not None
             wrong = [PartRecord(name, bytes(CHUNK_BYTES))]
             parts.change_parts(turn, address, head, add=wrong, forget=[(name, name)])
         chunks = store.stream_payload(ref)
