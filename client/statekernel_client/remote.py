@@ -22,6 +22,7 @@ from statekernel.locations import find_root
 from statekernel_client import wire
 from statekernel_client.connection import PATIENCE, Connection
 from statekernel_client.exchange import Exchange
+from statekernel_client.payloads import RemotePayloads
 from statekernel_client.transport import Attempt
 from statekernel_client.upkeep import RemoteUpkeep
 
@@ -107,6 +108,9 @@ class Remote:
     def info(self) -> Info:
         info = self._connection.get(f"{self._path}/info", _info, self._time())
         return msgspec.structs.replace(info, worker=self._connection.url, rule=self._rule)
+
+    def payloads(self) -> RemotePayloads:
+        return RemotePayloads(self._connection, self._path)
 
     def upkeep(self) -> Upkeep:
         return RemoteUpkeep(self._connection, self._path)

@@ -20,6 +20,7 @@ from statekernel.testing.conformance.effects import Effects
 from statekernel.testing.conformance.harness import DriverHarness, Harness, WorkerHarness
 from statekernel.testing.conformance.history import History
 from statekernel.testing.conformance.keys import Keys
+from statekernel.testing.conformance.payloads import Payloads, StoredPayloads
 from statekernel.testing.conformance.previews import Previews
 from statekernel.testing.conformance.storage import Storage
 from statekernel.testing.conformance.timed_work import TimedWork
@@ -37,11 +38,13 @@ class _DurableWork(Effects, Timers, Agendas, Previews, Consumers):
     pass
 
 
-class StoreConformance(_DurableWork, Writes, Keys, History, Budgets, Upgrades, Upkeep, Awaiting):
+class StoreConformance(
+    _DurableWork, Writes, Keys, History, Budgets, Upgrades, Upkeep, Payloads, Awaiting
+):
     """What a store does on any backend. A subclass supplies a `harness` fixture."""
 
 
-class DriverConformance(StoreConformance, Storage, Ageing, TimedWork, Transfer):
+class DriverConformance(StoreConformance, Storage, StoredPayloads, Ageing, TimedWork, Transfer):
     """That, and what a driver owes the engine. A subclass supplies a `connect` fixture."""
 
     @pytest.fixture
