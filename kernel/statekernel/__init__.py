@@ -51,15 +51,21 @@ from statekernel.workspace import workspace_id
 if TYPE_CHECKING:
     from statekernel.consumer import Consumer
     from statekernel.core.actions import Claim
+    from statekernel.core.payload_ref import PayloadRef
     from statekernel.core.pending import Pending
     from statekernel.prepared import Prepared
+    from statekernel.runner import EffectHandler, effect_handler, run_effects
 else:
     # Imported on first use, which most hooks never reach.
     _LAZY = {
         "Claim": "core.actions",
         "Consumer": "consumer",
+        "PayloadRef": "core.payload_ref",
         "Pending": "core.pending",
         "Prepared": "prepared",
+        "EffectHandler": "runner",
+        "effect_handler": "runner",
+        "run_effects": "runner",
     }
 
     def __getattr__(name: str) -> object:
@@ -83,6 +89,7 @@ __all__ = [
     "CursorInvalid",
     "DeadlineExceeded",
     "Definition",
+    "EffectHandler",
     "EffectOutcome",
     "Event",
     "Forbidden",
@@ -101,6 +108,7 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "Page",
+    "PayloadRef",
     "Pending",
     "Prepared",
     "Pruned",
@@ -123,9 +131,11 @@ __all__ = [
     "Verified",
     "VersionMismatch",
     "define_state",
+    "effect_handler",
     "open",
     "open_async",
     "request_scope",
+    "run_effects",
     "to_json",
     "workspace_id",
 ]
