@@ -25,7 +25,7 @@ from statekernel_client.transport import Answer, Attempt, Failure
 R = TypeVar("R")
 
 # The worker has as long as the caller; this is for its answer, which may be a refusal, to arrive.
-_GRACE = 0.2
+GRACE = 0.2
 _LONGEST_CALL = 6 * 3600.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
 # Refusals that the worker makes only after finding that the key has no receipt.
@@ -55,7 +55,7 @@ class Exchange(Generic[R]):
 
     def next_attempt(self) -> Attempt:
         attempt = self._attempt()
-        attempt.timeout = min(attempt.timeout, self._deadline.remaining() + _GRACE)
+        attempt.timeout = min(attempt.timeout, self._deadline.remaining() + GRACE)
         self._token = attempt.headers.get("authorization")
         return attempt
 

@@ -37,7 +37,6 @@ Function = Callable[[Claim], object]
 PASSING = (Unavailable, DeadlineExceeded, OutcomeUnknown)
 """The failures after which the same call may succeed."""
 _LOOK_AGAIN, _LONGEST_PAUSE = 0.1, 1.0
-_LONGEST_ERROR = 10_000
 
 
 class EffectHandler(msgspec.Struct, frozen=True, eq=False):
@@ -152,8 +151,7 @@ class Runner:
                 if ending.error is None:
                     self._work.resolve(claim, ending.result)
                 else:
-                    error = ending.error[:_LONGEST_ERROR].encode(errors="replace").decode()
-                    self._work.fail(claim, error, retry=ending.retry)
+                    self._work.fail(claim, ending.error, retry=ending.retry)
                 return
             except PASSING:
                 if self.stopping and not lease.remaining():

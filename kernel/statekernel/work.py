@@ -2,15 +2,13 @@
 
 from typing import Any, Generic, TypeVar
 
-import msgspec
-
 from statekernel.clock import Deadline
-from statekernel.core import actions, raw
+from statekernel.core import actions
 from statekernel.core.actions import DEFAULT_LEASE, Claim
 from statekernel.core.changes import PageQuery
-from statekernel.core.codec import dump_untyped
+from statekernel.core.codec import codec_for, dump_untyped
 from statekernel.core.cursor import parse_position
-from statekernel.core.misfit import Misfit, explain
+from statekernel.core.misfit import Misfit
 from statekernel.core.pending import Pending
 from statekernel.errors import InvalidInput
 from statekernel.handle import Handle, off_loop
@@ -18,6 +16,7 @@ from statekernel.results import Receipt
 
 S = TypeVar("S")
 
+_LONGEST_ERROR = 10_000
 _LOOK_AGAIN = 0.1  # A backoff, a lease or a timer comes due without any commit to announce it.
 
 
@@ -56,7 +55,10 @@ class Work(Generic[S]):
 
     def fail(self, claim: Claim, error: str, *, retry: bool = True) -> Receipt[S]:
         """End the attempt in failure; and the effect too, without `retry` or attempts left."""
-        outcome = {"error": str(error), "retry": retry}
+        outcome = {
+            "error": str(error)[:_LONGEST_ERROR].encode(errors="replace").decode(),
+            "retry": retry,
+        }
         return self._act(actions.ResolveEffect, id=claim.id, lease=claim.lease, **outcome)
 
     def fire_timers(self) -> None:
@@ -74,9 +76,8 @@ class Work(Generic[S]):
     def _act(self, kind: type[actions.Action], **arguments: object) -> Receipt[S]:
         handle = self._handle
         try:
-            action = msgspec.convert(raw.parse(dump_untyped(arguments)), kind)
-        except (Misfit, msgspec.ValidationError) as error:
-            misfit = error if isinstance(error, Misfit) else explain(error)
+            action = codec_for(kind).decode(dump_untyped(arguments))
+        except Misfit as misfit:
             raise InvalidInput(f"cannot {kind.verb} with these arguments: {misfit}") from None
         except RecursionError:
             raise handle.definition.budgets.too_deep("the result") from None

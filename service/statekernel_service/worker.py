@@ -28,6 +28,7 @@ from statekernel_service.idleness import IdleTimer
 from statekernel_service.loading import Handler
 from statekernel_service.logs import report
 from statekernel_service.options import Options
+from statekernel_service.outbox_drain import drain_forever
 from statekernel_service.scheduler import Scheduler
 from statekernel_service.sweeper import sweep_forever
 
@@ -121,7 +122,8 @@ class _Server(uvicorn.Server):
         gc.set_threshold(20_000)
         self._scheduler.start()
         self._ready()
-        self._sweeper = asyncio.create_task(sweep_forever(self._catalog))
+        chores = sweep_forever(self._catalog), drain_forever(self._catalog)
+        self._chores = list(map(asyncio.create_task, chores))
         if self._idle:
             self._idle.restart()
 
@@ -138,7 +140,8 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         systemd.notify("STOPPING=1")
         report(logging.INFO, "stopping", "finishing the writes in hand")
-        self._sweeper.cancel()
+        for chore in self._chores:
+            chore.cancel()
         self._catalog.end_streams()
         asyncio.get_running_loop().call_later(_PARTING_SECONDS, self._hang_up)
         await asyncio.gather(super().shutdown(sockets), self._scheduler.stop())

@@ -26,7 +26,7 @@ from worker.served import Put, shelf
 def test_prune_shows_and_then_does(api, path):
     cursors = [put(api, path, key=f"k{n}").json()["cursor"] for n in range(5)]
     assert api.post(f"{path}/prune").json()["revisions"] == 0
-    report = {"revisions": 4, "keys": 2, "oldest": 4, "instances": []}
+    report = {"revisions": 4, "keys": 2, "payloads": 0, "oldest": 4, "instances": []}
     for dry_run in (True, False):
         assert api.get(f"{path}/verify").json()["oldest"] == 0
         body = {"retention": {"revisions": 2, "keys": 3}, "dry_run": dry_run}
@@ -43,7 +43,7 @@ def test_migrate_fork_and_delete_answer_as_documented(api, path, instance):
     copy = {"state": "test.shelf", "instance": f"{instance}:2", "revision": 1, "cursor": cursor}
     for again in (False, True):
         answer = api.post(f"{path}/fork", json={"to": f"{instance}:2", "revision": cursor})
-        assert answer.json() == {**copy, "already_there": again}
+        assert answer.json() == {**copy, "already_there": again, "work_held": False}
     assert [api.delete(path).json() for _ in range(2)] == [{"deleted": True}, {"deleted": False}]
     assert api.get(f"{path}:2").json()["cursor"] == cursor
 

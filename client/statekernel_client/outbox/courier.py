@@ -8,11 +8,9 @@ from statekernel.core.budgets import Budgets
 from statekernel.core.writes import Outcome, TimeLimit, Write
 from statekernel.errors import Unavailable
 from statekernel_client.connection import Connection
-from statekernel_client.exchange import Exchange
+from statekernel_client.exchange import GRACE, Exchange
 from statekernel_client.outbox.entry import Entry
 from statekernel_client.remote import Remote
-
-_ANSWER_SECONDS = 0.2  # How long an exchange waits for an answer after the worker's time is up.
 
 
 class Courier(Remote):
@@ -35,7 +33,7 @@ def time_for_attempt(deadline: TimeLimit, most: float) -> Deadline:
     left = deadline.remaining()
     if not left:
         raise Unavailable("no time was left to send it")
-    return Deadline(min(most, max(left - _ANSWER_SECONDS, left / 2)))
+    return Deadline(min(most, max(left - GRACE, left / 2)))
 
 
 class _Once(Exchange[list[Outcome]]):

@@ -101,7 +101,8 @@ class Draft(msgspec.Struct, gc=False):
             agenda, work = agenda.edited(edits), Raw(raw.encode(edits))
             if kind == "event":
                 self._check_growth(agenda)
-        key = None if kind == "migrate" else write.key
+        # Whoever read a claim's key in the history could replay it, and so learn the lease.
+        key = None if kind in ("migrate", "work") else write.key
         what = kind, self.definition.version, self.now, event
         commit = Commit(*what, Raw(payload), Raw(patch), key, write.actor, work)
         self.head, record = journal.write_commit(self.head, commit, after, agenda)

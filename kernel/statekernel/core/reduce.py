@@ -15,12 +15,24 @@ from statekernel.core.misfit import Misfit
 from statekernel.core.patch import Op
 from statekernel.errors import (
     BudgetExceeded,
+    Forbidden,
     InvalidEvent,
     InvalidState,
     MigrationMissing,
     ReducerFailure,
     Rejected,
+    RevisionConflict,
     origin_of,
+)
+
+# Besides `Rejected`, these reach the caller as they are raised, in a reducer or in `ctx`.
+_REFUSALS = (
+    BudgetExceeded,
+    Forbidden,
+    InvalidEvent,
+    InvalidState,
+    MigrationMissing,
+    RevisionConflict,
 )
 
 
@@ -36,7 +48,7 @@ def reduce_event(
         data = _answer(definition, rejection.data, f"the rejection of {event.name}")
         rejection.data = raw.parse(data) if data else None
         raise
-    except (BudgetExceeded, InvalidState, MigrationMissing):
+    except _REFUSALS:
         raise
     except (Exception, SystemExit) as error:
         what = f"the reducer of {definition.name} failed on {event.name}"

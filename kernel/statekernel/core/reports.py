@@ -59,6 +59,8 @@ class Copied(msgspec.Struct, frozen=True):
     cursor: str
     already_there: bool = False
     """The instance had this very head, so nothing was written."""
+    work_held: bool = False
+    """It has effects or timers, which wait to be released."""
 
 
 class ConsumerStatus(msgspec.Struct, frozen=True):

@@ -158,7 +158,11 @@ class Pruner:
             with suppress(Corrupt):  # A damaged head proves nothing about when it was last used.
                 summary = journal.read_head(address, head)
                 unused = summary.updated_at < cutoff and summary.version <= self._version
-                if unused and head.due is None and pruning.consumed(summary, head) == head.revision:
+                if (
+                    unused
+                    and not summary.has_work
+                    and pruning.consumed(summary, head) == head.revision
+                ):
                     idle.append(address)
         return idle
 

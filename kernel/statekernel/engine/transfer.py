@@ -7,12 +7,13 @@ import msgspec
 from statekernel import clock
 from statekernel.core import archive, journal
 from statekernel.core.cursor import Position, cursor_of
-from statekernel.core.names import Address, address_of
+from statekernel.core.names import Address, address_of, is_name
 from statekernel.core.payloads import CHUNK_BYTES, LARGEST, Packer
 from statekernel.core.reports import Copied
 from statekernel.core.stored import HeadRecord
 from statekernel.drivers.base import Reader, Turn
 from statekernel.engine import audit, history, parts, payload_cleanup
+from statekernel.engine.consumers import MOST_CONSUMERS
 from statekernel.engine.engine import Engine
 from statekernel.engine.loader import Loader
 from statekernel.errors import Corrupt, InvalidInput, RevisionConflict
@@ -202,6 +203,10 @@ class _Importer:
             self._payloads.take(loader, line)
         else:
             self._payloads.check_between_payloads()
+            if len(line.consumers) > MOST_CONSUMERS or not all(map(is_name, line.consumers)):
+                raise InvalidInput(
+                    "the consumers are too many, or one has a name that is not valid"
+                )
             head = loader.finish(line.consumers)
             found = head.revision, head.digest.hex(), loader.key_count
             if found != (line.revision, line.digest, line.keys):
@@ -218,7 +223,9 @@ class _Importer:
 
 def _copied(address: Address, head: HeadRecord, *, already_there: bool = False) -> Copied:
     cursor = cursor_of(head.revision, head.digest)
-    return Copied(address.state, address.instance, head.revision, cursor, already_there)
+    summary = journal.read_head(address, head) if head.body else None
+    held = bool(summary and summary.has_work and summary.held)
+    return Copied(address.state, address.instance, head.revision, cursor, already_there, held)
 
 
 def _already_there(address: Address, existing: HeadRecord, digest: bytes, advice: str) -> Copied:

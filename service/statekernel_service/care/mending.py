@@ -123,7 +123,8 @@ def _dump(reader: Reader, addresses: list[Address], root: str) -> str:
         for address in addresses:
             remains = Remains(reader, address)
             heads = filter(None, [remains.stored_head()])
-            for record in chain(heads, remains.snapshots(), remains.commits(0), remains.keys()):
+            records = remains.snapshots(), remains.commits(0), remains.keys(), remains.parts()
+            for record in chain(heads, *records):
                 line = [str(address), type(record).__name__, record]
                 file.write(msgspec.json.encode(line) + b"\n")
         file.flush()

@@ -153,6 +153,8 @@ def _losses(repair: Repair) -> Iterator[str]:
         yield "its head was unreadable, so a later commit that is also gone cannot be told."
     if repair.lost_keys:
         yield f"LOST: keys that can now commit again: {', '.join(repair.lost_keys)}"
+    if repair.lost_payloads:
+        yield f"LOST: payloads {', '.join(repair.lost_payloads)}"
     if repair.untraced_keys:
         yield f"LOST: {repair.untraced_keys} unreadable key(s), which can now commit again."
     if repair.blocked_keys:

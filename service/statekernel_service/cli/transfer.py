@@ -13,6 +13,7 @@ from statekernel.core.names import Address, check_name
 from statekernel.engine.transfer import addresses_in
 from statekernel_service.cli import options, output, storage
 from statekernel_service.cli.subject import Subject
+from statekernel_service.cli.upkeep import note_held_work
 
 _LINE_END = len(b"}\n")
 
@@ -76,6 +77,7 @@ def import_(
     for copy in copies:
         how = "was already there" if copy.already_there else "is imported"
         output.say(f"{copy.state}/{copy.instance} {how}, at revision {copy.revision}.")
+        note_held_work(copy)
 
 
 def input_file(name: str) -> AbstractContextManager[BinaryIO]:

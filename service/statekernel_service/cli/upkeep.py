@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from statekernel import Corrupt, InvalidInput, Retention, Unavailable, VersionMismatch
 from statekernel.core.names import Address
-from statekernel.core.reports import Pruned
+from statekernel.core.reports import Copied, Pruned
 from statekernel_service.cli import arguments, failures, options, output
 from statekernel_service.cli.subject import Subject
 
@@ -26,6 +26,13 @@ def fork(
         copied = subject.open().upkeep().fork(to, at)
     how = "was already there" if copied.already_there else "is a fork"
     output.report(copied, f"{state}/{to} {how}, at revision {copied.revision}.", as_json)
+    note_held_work(copied)
+
+
+def note_held_work(copied: Copied) -> None:
+    if copied.work_held:
+        command = f"statekernel work release {copied.state} -i {copied.instance}"
+        output.note(f"Its effects and timers are held until `{command}`.")
 
 
 def rm(

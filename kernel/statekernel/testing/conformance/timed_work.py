@@ -139,6 +139,7 @@ class TimedWork:
         for store, event in zip(stores, (Ask(), Plan("a", FAR), Ring("a"), Ring("a")), strict=True):
             store.dispatch(event)
         consumer = stores[2].consumer("index")
+        stores[0].fork(f"{stores[0].instance}:held").close()
         fixed_clock.advance(100)
         assert stores[0].prune().instances == [stores[3].instance]
         consumer.ack(1)
