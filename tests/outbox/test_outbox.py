@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -23,9 +23,8 @@ from statekernel_client.discovery import Announcement
 from statekernel_client.outbox import folder as folders
 from statekernel_client.outbox.folder import Folder
 from statekernel_service import cli, tokens
-from statekernel_service.catalog import Catalog, store_target
 from statekernel_service.claim import announce, claim
-from statekernel_service.outbox_drain import drain, drain_forever
+from statekernel_service.outbox_drain import drain
 
 
 @pytest.fixture(scope="module")
@@ -210,18 +209,9 @@ def test_a_worker_drains_only_its_own_and_raises_no_rights(start_worker, state_r
 def test_a_worker_keeps_draining_and_sets_older_versions_aside(start_worker, state_root):
     worker = start_worker(APP)
 
-    async def drained(store, catalog):
-        task = asyncio.create_task(drain_forever(catalog))
-        await asyncio.sleep(0)
-        stage(store, "a")
-        async with asyncio.timeout(60):
-            while statuses(state_root):
-                await asyncio.sleep(0.02)
-        task.cancel()
-
     with sk.open(journal, instance="i", url=worker.url, outbox=True) as store:
-        with closing(Catalog([journal], store_target(None), ())) as catalog:
-            asyncio.run(drained(store, catalog))
+        stage(store, "a")
+        assert next(store.watch(after=0, timeout=60)).revision == 1
         assert store.read().state.seen == ["a"]
         worker.stop(signal.SIGTERM)
         stage(store, "b")
