@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks import report, tools
+from benchmarks import kits, report, tools
 from benchmarks.cases import calls, embedded, footprint, history, hooks, subscribers, throughput
 from benchmarks.measure import Run
 from benchmarks.publish import publish
@@ -36,7 +36,7 @@ CASES = {
     "memory": footprint.memory,
 }
 # These print a table of their own and have no floors, so they run only when named.
-SURVEYS = {"calls": calls.calls, "calls-cli": calls.commands}
+SURVEYS = {"calls": calls.calls, "calls-cli": calls.commands, "kits": kits.survey}
 
 
 def parse():

@@ -28,7 +28,8 @@ R = TypeVar("R")
 GRACE = 0.2
 _LONGEST_CALL = 6 * 3600.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
-# Refusals that the worker makes only after finding that the key has no receipt.
+# Refusals that the worker makes only after finding that the key has no receipt. Though a reducer
+# may raise them, `forbidden` and `budget-exceeded` are not such: a role or a size is checked first.
 _AFTER_KEY_LOOKUP = frozenset(
     {"revision-conflict", "rejected", "invalid-event", "reducer-failure", "invalid-state"}
     | {"migration-missing", "migration-failure", "lease-lost", "not-found"}

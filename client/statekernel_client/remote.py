@@ -2,17 +2,18 @@
 
 import os
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import msgspec
-from msgspec import Raw
+from msgspec import UNSET, Raw
 
-from statekernel.backend import Consumers, Info, Upkeep
+from statekernel.backend import Consumers, Info, Part, Upkeep
 from statekernel.clock import Deadline
 from statekernel.connect import Target
 from statekernel.core import raw
 from statekernel.core.budgets import Budgets
 from statekernel.core.changes import Page, PageQuery
-from statekernel.core.cursor import Position
+from statekernel.core.cursor import Position, parse_position
 from statekernel.core.definition import Definition
 from statekernel.core.journal import Revision
 from statekernel.core.keys import check_key
@@ -30,10 +31,12 @@ if TYPE_CHECKING:
     from statekernel.core.pending import Pending, Preview
 
 _LONG_POLL = 25.0  # Short enough for the proxies that give up on a quiet request after 30 s.
+_LONGEST_POINTER = 4000  # Proxies refuse a request line of about twice this.
 
 _receipt = msgspec.json.Decoder(wire.Receipt).decode
 _receipts = msgspec.json.Decoder(wire.Receipts).decode
 _snapshot = msgspec.json.Decoder(wire.Snapshot).decode
+_excerpt = msgspec.json.Decoder(wire.Excerpt).decode
 _page = msgspec.json.Decoder(Page).decode
 _info = msgspec.json.Decoder(Info).decode
 
@@ -75,6 +78,15 @@ class Remote:
         exchange = Exchange(self._connection.url, attempt, decode, self._time())
         self._last_read = revision = self._connection.run(exchange)
         return revision
+
+    def part(self, at: Position | None, pointer: str) -> Part | Revision:
+        quoted = quote(pointer)
+        if len(quoted) > _LONGEST_POINTER:
+            return self.read(at)
+        target = f"{self._path}?optional=true&pointer={quoted}"
+        if at is not None:
+            target += f"&revision={at}"
+        return self._connection.get(target, _part, self._time())
 
     def changes(self, query: PageQuery, wait: float = 0) -> Page:
         return self._connection.run(self._paging(query, wait))
@@ -169,6 +181,12 @@ class Remote:
             )
 
         return Exchange(self._connection.url, attempt, _page, self._time(wait))
+
+
+def _part(body: bytes) -> Part:
+    found = _excerpt(body)
+    json = None if found.state is UNSET else found.state
+    return Part(parse_position(found.cursor, "cursor"), found.version, json)
 
 
 def _with_action(body: wire.Request, write: Write) -> dict[str, Any]:

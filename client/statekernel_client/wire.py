@@ -217,6 +217,20 @@ class Snapshot(msgspec.Struct):
         return Revision(self.revision, mark, self.version, Document.parse(self.state))
 
 
+class Excerpt(msgspec.Struct, omit_defaults=True):
+    """A snapshot, which lacks `state` if `optional` was asked and nothing is at `pointer`."""
+
+    revision: int
+    version: int
+    cursor: str
+    state: Raw | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, revision: Revision, pointer: str, *, optional: bool) -> "Excerpt":
+        state = (revision.document.find if optional else revision.document.pick)(pointer)
+        return cls(revision.number, revision.version, revision.cursor, state or UNSET)
+
+
 class Resync(Snapshot):
     """Sent on a stream in place of commits that cannot be delivered."""
 

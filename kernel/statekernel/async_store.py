@@ -7,7 +7,7 @@ cancelled before its commit begins commits nothing.
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable
 from contextlib import suppress
 from math import inf
-from typing import TYPE_CHECKING, Any, AnyStr, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, AnyStr, Generic, Self, TypeVar, overload
 
 from statekernel.backend import Info
 from statekernel.clock import Deadline
@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # These are imported on first use, which most hooks never rea
 
 S = TypeVar("S")
 E = TypeVar("E")
+T = TypeVar("T")
 
 
 class AsyncStore(Generic[S, E]):
@@ -86,6 +87,17 @@ class AsyncStore(Generic[S, E]):
 
     async def read(self, *, revision: At | None = None) -> Snapshot[S]:
         return await off_loop(self._handle.read, revision)
+
+    @overload
+    async def part(
+        self, *path: str | int, kind: type[T], revision: At | None = None
+    ) -> T | None: ...
+
+    @overload
+    async def part(self, *path: str | int, kind: Any = Any, revision: At | None = None) -> Any: ...
+
+    async def part(self, *path: str | int, kind: Any = Any, revision: At | None = None) -> Any:
+        return await off_loop(self._handle.part, path, kind, revision)
 
     async def changes(
         self,

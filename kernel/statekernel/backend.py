@@ -61,6 +61,14 @@ class Info(msgspec.Struct, frozen=True, kw_only=True):
     degraded: list[str]
 
 
+class Part(msgspec.Struct, frozen=True):
+    """What a pointer names in one revision, as it was committed."""
+
+    at: Position
+    version: int
+    json: bytes | None
+
+
 class Upkeep(Protocol):
     """The calls on one instance that may take long. `Store` documents them."""
 
@@ -112,6 +120,10 @@ class Backend(Protocol):
 
     def read(self, at: Position | None) -> Revision:
         """The head, or a retained revision."""
+        ...
+
+    def part(self, at: Position | None, pointer: str) -> Part | Revision:
+        """At the cost of that part. A backend that has all of the revision at hand gives it all."""
         ...
 
     def changes(self, query: PageQuery, wait: float = 0) -> Page:

@@ -19,7 +19,7 @@ class StateError(Exception):
 
     @property
     def message(self) -> str:
-        return str(self.args[0])
+        return str(self.args[0]) if self.args else self.code
 
     @property
     def details(self) -> dict[str, Any]:
@@ -66,11 +66,12 @@ class RevisionUnknown(StateError):
 
 
 class RevisionConflict(StateError):
-    """`expected_revision` is not the head."""
+    """`expected_revision` is not the head; or, from a reducer, what `key` names has changed."""
 
     code, status = "revision-conflict", 409
-    head: int
-    cursor: str
+    head: int | None = None
+    cursor: str | None = None
+    key: str | None = None
 
 
 class IdempotencyConflict(StateError):
@@ -122,8 +123,8 @@ class BudgetExceeded(StateError):
     """Input or state is past one of the definition's `Budgets`."""
 
     code, status = "budget-exceeded", 413
-    budget: str
-    limit: int
+    budget: str | None = None
+    limit: int | None = None
 
 
 class InvalidEvent(StateError):
@@ -137,7 +138,7 @@ class Rejected(StateError):
     """Raised by a reducer to refuse an event. `data` reaches the caller in its JSON form."""
 
     code, status = "rejected", 422
-    data: Any
+    data: Any = None
 
     def __init__(self, message: str, data: Any = None) -> None:
         super().__init__(message, data=data)

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable
 from itertools import islice, repeat
 from typing import Any, Generic, TypeVar
 
-from statekernel.backend import Backend
+from statekernel.backend import Backend, Part
 from statekernel.clock import Deadline
+from statekernel.core import raw
 from statekernel.core.changes import PageQuery
+from statekernel.core.codec import codec_for
 from statekernel.core.cursor import Position, parse_position
 from statekernel.core.definition import Definition
 from statekernel.core.events import Event, encode_event
 from statekernel.core.journal import Revision
+from statekernel.core.migrate import current_document
 from statekernel.core.misfit import Misfit
 from statekernel.core.names import Address, address_of
 from statekernel.core.writes import Outcome, Write
@@ -22,6 +25,7 @@ from statekernel.scope import current_scope
 S = TypeVar("S")
 E = TypeVar("E")
 R = TypeVar("R")
+F = TypeVar("F", bound=Part | Revision)
 
 At = int | str
 """A revision or a cursor."""
@@ -35,6 +39,23 @@ async def off_loop(call: Callable[..., R], *arguments: Any, **options: Any) -> R
 
 def _position(at: At | None, what: str) -> Position | None:
     return None if at is None else parse_position(at, what)
+
+
+def _pointer(path: tuple[str | int, ...]) -> str:
+    pointer = ""
+    for step in path:
+        if not (isinstance(step, str) or (type(step) is int and step >= 0)):
+            raise InvalidInput("each step of a path is a field's name, a key, or an index from 0")
+        pointer = raw.child_pointer(pointer, step if isinstance(step, str) else str(step))
+    try:
+        pointer.encode()
+    except UnicodeEncodeError:
+        raise InvalidInput("each step of a path is well-formed text") from None
+    return pointer
+
+
+def _pin_for(found: Part | Revision, pin: Position | None) -> Position | Revision:
+    return (pin or found.at) if isinstance(found, Part) else found
 
 
 class Handle(Generic[S, E]):
@@ -128,18 +149,37 @@ class Handle(Generic[S, E]):
         return list(map(Receipt, repeat(self.definition), outcomes))
 
     def read(self, revision: At | None) -> Snapshot[S]:
-        backend, scope = self.backend, current_scope()
+        return Snapshot(self.definition, self._fetch(revision, self.backend.read))
+
+    def part(self, path: tuple[str | int, ...], kind: Any, revision: At | None) -> Any:
+        pointer, backend = _pointer(path), self.backend
+        found = self._fetch(revision, lambda at: backend.part(at, pointer))
+        if isinstance(found, Part) and found.version != self.definition.version:
+            found = backend.read(found.at)  # A migration takes the whole state.
+        if isinstance(found, Part):
+            json = found.json
+        else:
+            json = current_document(self.definition, found).find(pointer)
+        if json is None or (len(json) == 4 and bytes(json) == b"null"):
+            return None
+        try:
+            return codec_for(kind).decode(json)
+        except Misfit as misfit:
+            raise InvalidInput(f"the part does not fit the type asked for: {misfit}") from None
+
+    def _fetch(self, revision: At | None, fetch: Callable[[Position | None], F]) -> F | Revision:
+        """From the revision asked for, else the one that the request scope pins, else the head."""
+        scope = current_scope()
         if revision is not None or scope is None:
-            return Snapshot(self.definition, backend.read(_position(revision, "revision")))
-        pin = scope.pins.get(self._pin)
-        while not isinstance(pin, Revision):
-            found = backend.read(pin)
+            return fetch(_position(revision, "revision"))
+        while not isinstance(pin := scope.pins.get(self._pin), Revision):
+            found = fetch(pin)
             # Another task of this scope may have pinned the instance in the meantime.
             with scope.lock:
                 if scope.pins.get(self._pin) is pin:
-                    scope.pins[self._pin] = found
-                pin = scope.pins.get(self._pin, found)
-        return Snapshot(self.definition, pin)
+                    scope.pins[self._pin] = _pin_for(found, pin)
+                    return found
+        return pin
 
     def query(
         self, after: At | None, before: At | None, limit: int, newest_first: bool

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Iterator
 from functools import partial
 from io import BytesIO
 from math import inf
-from typing import TYPE_CHECKING, Any, AnyStr, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, AnyStr, Generic, Self, TypeVar, overload
 
 from statekernel import connect
 from statekernel.backend import Info
@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # These are imported on first use, which most hooks never rea
 
 S = TypeVar("S")
 E = TypeVar("E")
+T = TypeVar("T")
 
 
 class Store(Generic[S, E]):
@@ -93,6 +94,19 @@ class Store(Generic[S, E]):
     def read(self, *, revision: At | None = None) -> Snapshot[S]:
         """The head, or an exact revision."""
         return self._handle.read(revision)
+
+    @overload
+    def part(self, *path: str | int, kind: type[T], revision: At | None = None) -> T | None: ...
+
+    @overload
+    def part(self, *path: str | int, kind: Any = Any, revision: At | None = None) -> Any: ...
+
+    def part(self, *path: str | int, kind: Any = Any, revision: At | None = None) -> Any:
+        """One part of what `read` would give, at that part's cost: `part("tasks", "a", kind=Task)`.
+
+        The path is of names in the state's JSON. None if nothing is there, or `null`.
+        """
+        return self._handle.part(path, kind, revision)
 
     def changes(
         self,

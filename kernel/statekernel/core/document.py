@@ -32,18 +32,32 @@ class Document:
 
     def pick(self, pointer: str) -> Raw:
         """The part that an RFC 6901 pointer names."""
+        part = self.find(pointer)
+        if part is None:
+            raise InvalidInput(f"the state has nothing at pointer {pointer[:200]!r}")
+        return part
+
+    def find(self, pointer: str) -> Raw | None:
+        """As `pick`, but None if nothing is there."""
         tokens = raw.pointer_tokens(pointer)
         if not tokens:
             return Raw(self.json())
         try:
-            node = self.fields[tokens[0]]
+            node = self._split(tokens[0]) if tokens[1:] else self.fields[tokens[0]]
             for token in tokens[1:]:
                 parent = expand(node)
                 if isinstance(parent, Raw):
-                    raise KeyError(token)
+                    return None
                 node = (
                     parent[raw.array_index(token)] if isinstance(parent, Lines) else parent[token]
                 )
         except LookupError:
-            raise InvalidInput(f"the state has nothing at pointer {pointer[:200]!r}") from None
+            return None
         return collapse(node)
+
+    def _split(self, name: str) -> Node:
+        """A field is split once, for this document and for those that are patched from it."""
+        node = expand(held := self.fields[name])
+        if node is not held:
+            self.fields = {**self.fields, name: node}  # Not in place: the outline shares the old.
+        return node

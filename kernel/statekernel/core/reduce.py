@@ -1,7 +1,9 @@
 """One event against one document. Whatever goes wrong, the document that came in is untouched."""
 
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec import Raw, Struct
 
 from statekernel.core import raw
@@ -22,16 +24,18 @@ from statekernel.errors import (
     ReducerFailure,
     Rejected,
     RevisionConflict,
+    StateError,
     origin_of,
 )
 
-# Besides `Rejected`, these reach the caller as they are raised, in a reducer or in `ctx`.
+# These reach the caller with their own codes, whether raised in a reducer or in `ctx`.
 _REFUSALS = (
     BudgetExceeded,
     Forbidden,
     InvalidEvent,
     InvalidState,
     MigrationMissing,
+    Rejected,
     RevisionConflict,
 )
 
@@ -44,11 +48,11 @@ def reduce_event(
     state = codec.decode(document, to_commit=True)
     try:
         returned = definition.reduce(state, event.value, ctx)
-    except Rejected as rejection:
-        data = _answer(definition, rejection.data, f"the rejection of {event.name}")
-        rejection.data = raw.parse(data) if data else None
-        raise
-    except _REFUSALS:
+    except _REFUSALS as refusal:
+        if isinstance(refusal, Rejected):
+            data = _answer(definition, refusal.data, f"the rejection of {event.name}")
+            refusal.data = raw.parse(data) if data else None
+        _make_sendable(refusal)
         raise
     except (Exception, SystemExit) as error:
         what = f"the reducer of {definition.name} failed on {event.name}"
@@ -66,6 +70,17 @@ def reduce_event(
     except RecursionError:
         raise definition.budgets.too_deep("the state") from None
     return after, ops, reply
+
+
+def _make_sendable(refusal: StateError) -> None:
+    """However the author made it, leave it its kind's code and only details of the right types."""
+    kind = next(kind for kind in _REFUSALS if isinstance(refusal, kind))
+    members = vars(refusal)
+    members.update(code=kind.code, status=kind.status)
+    for name, hint in kind.__annotations__.items():
+        if hint is not Any and (value := members.pop(name, None)) is not None:
+            with suppress(msgspec.MsgspecError, TypeError, ValueError, RecursionError):
+                members[name] = msgspec.json.decode(raw.encode(value), type=hint)
 
 
 def asked_work(agenda: Agenda, ctx: Context) -> Edits:

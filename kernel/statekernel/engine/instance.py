@@ -73,6 +73,9 @@ class Instance:
         history.check_mark(self.address, at, revision.digest)
         return revision
 
+    def part(self, at: Position | None, pointer: str) -> Revision:
+        return self.read(at)
+
     def changes(self, query: PageQuery, wait: float = 0) -> Page:
         if not wait:
             return self._page(query)

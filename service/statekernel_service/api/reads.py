@@ -21,6 +21,7 @@ router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["read"])
 class ReadQuery(BaseModel, extra="forbid"):
     revision: str | None = Field(None, description="A revision or a cursor; by default the head.")
     pointer: str = Field("", description="An RFC 6901 pointer to the part of the state wanted.")
+    optional: bool = Field(False, description="If nothing is there, answer without `state`.")
 
 
 class ChangesQuery(BaseModel, extra="forbid"):
@@ -37,7 +38,7 @@ def _position(value: str | None, what: str) -> Position | None:
     return None if value is None else parse_position(value, what)
 
 
-@router.get("", **documented(wire.Snapshot))
+@router.get("", **documented(wire.Excerpt))
 async def read(request: Request, query: Annotated[ReadQuery, Query()]) -> Response:
     """The state as it was committed. Its cursor is the ETag, for `If-None-Match`."""
     instance = instance_of(request)
@@ -46,7 +47,7 @@ async def read(request: Request, query: Annotated[ReadQuery, Query()]) -> Respon
     held = header(request, b"if-none-match") or b""
     if held == b"*" or headers["etag"].encode() in held:
         return Response(status_code=304, headers=headers)
-    return json_response(wire.Snapshot.of(revision, query.pointer), headers)
+    return json_response(wire.Excerpt.of(revision, query.pointer, optional=query.optional), headers)
 
 
 @router.get("/changes", **documented(Page))

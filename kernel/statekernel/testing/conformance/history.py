@@ -7,7 +7,16 @@ import pytest
 
 import statekernel as sk
 from statekernel.testing.conformance.harness import Harness
-from statekernel.testing.conformance.samples import SHELF, Item, Note, Put, Take
+from statekernel.testing.conformance.samples import (
+    SHELF,
+    TALLY,
+    TALLY_2,
+    Add,
+    Item,
+    Note,
+    Put,
+    Take,
+)
 
 
 class History:
@@ -148,6 +157,50 @@ class History:
             store.dispatch(Put("a"), key="old")
             assert store.read().revision == 3
         assert store.read().revision == 4
+
+    def test_a_part_is_that_of_the_head_or_of_a_revision(self, harness: Harness) -> None:
+        store = harness.open(SHELF)
+        assert (store.part("count"), store.part("items", "a")) == (0, None)
+        ids = ["a/~1 +%41&#?\u00e9\0", "", "0", "x" * 70_000]
+        first = store.dispatch_all([Put(id, "old") for id in ids])[-1]
+        store.dispatch_all([Put(id, "new") for id in ids])
+        for id in ids:
+            assert store.part("items", id, kind=Item) == Item("new")
+            assert store.part("items", id, "text", revision=first.cursor) == "old"
+        assert store.part("trail", 1, kind=str) == ids[0]
+        paths: list[list[str | int]] = [
+            ["absent"],
+            ["items", "b"],
+            ["trail", 5],
+            ["count", 0],
+            ["note"],
+        ]
+        for path in paths:
+            assert store.part(*path, kind=Item) is None
+        with pytest.raises(sk.RevisionUnknown):
+            store.part("count", revision=9)
+        paths = [["count"], ["trail", -1], ["trail", True], ["items", "\ud800"]]
+        for wrong in paths:
+            with pytest.raises(sk.InvalidInput):
+                store.part(*wrong, kind=Item)
+
+    def test_a_part_keeps_to_the_request_scope(self, harness: Harness) -> None:
+        store, other = harness.open(SHELF), harness.open(SHELF)
+        with sk.request_scope(), ThreadPoolExecutor(1) as outside:
+            assert store.part("items", "a") is None
+            outside.submit(other.dispatch, Put("a")).result()
+            assert (store.part("count"), store.read().revision, store.part("count")) == (0, 0, 0)
+            store.dispatch(Put("b"))
+            outside.submit(other.dispatch, Put("c")).result()
+            assert store.part("count") == 2
+        assert store.part("count") == 3
+
+    def test_a_part_is_migrated_in_memory(self, harness: Harness) -> None:
+        harness.open(TALLY).dispatch(Add(5))
+        new = harness.open(TALLY_2)
+        assert (new.part("sum"), new.part("total"), new.read().version) == (5, None, 1)
+        new.dispatch(Add())
+        assert (new.part("sum"), new.part("sum", revision=1)) == (6, 5)
 
     def test_info_says_how_the_instance_stands(self, harness: Harness) -> None:
         store = harness.open(SHELF)
