@@ -1,0 +1,120 @@
+"""A stage board whose history is the lines of agentproto's `events.jsonl`."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from typing import Any, Literal
+
+import statekernel as sk
+from statekernel.kits.ledger.board import Board, Item, Stage, reduce
+from statekernel.kits.ledger.events import (
+    EVENTS,
+    Approval,
+    Blocked,
+    Event,
+    GateReport,
+    Note,
+    StageDone,
+    StageStarted,
+)
+from statekernel.kits.ledger.lines import ROLES, Line
+from statekernel.kits.ledger.listing import Filter, LinePage, read_page
+from statekernel.kits.ledger.transfer import Contents, Imported, import_lines
+
+__all__ = [
+    "Approval",
+    "Blocked",
+    "Board",
+    "Contents",
+    "Event",
+    "GateReport",
+    "Imported",
+    "Item",
+    "Ledger",
+    "Line",
+    "LinePage",
+    "Note",
+    "Stage",
+    "StageDone",
+    "StageStarted",
+    "define",
+    "is_ledger",
+]
+
+
+def define(
+    name: str,
+    *,
+    lifetime: Literal["request", "process", "workspace-durable", "external"] = "workspace-durable",
+    budgets: sk.Budgets | None = None,
+    retention: sk.Retention | None = None,
+    writers: Mapping[str, Collection[str]] | None = None,
+) -> sk.Definition[Board, Event]:
+    """`writers` narrows, for a kind, which of the four roles that a line can name may send it."""
+    definition = sk.define_state(
+        name,
+        schema=Board,
+        initial=Board(sk.Table()),
+        events=EVENTS,
+        reduce=reduce,
+        lifetime=lifetime,
+        budgets=budgets,
+        retention=retention,
+        writers={**dict.fromkeys(EVENTS, ROLES), **(writers or {})},
+    )
+    if not all(roles <= {*ROLES} for roles in definition.writers.values()):
+        raise sk.InvalidDefinition(f"a ledger's writers are among {', '.join(ROLES)}")
+    return definition
+
+
+def is_ledger(definition: sk.Definition[Any, Any]) -> bool:
+    return definition.reduce is reduce
+
+
+class Ledger:
+    """An open ledger, embedded or remote."""
+
+    def __init__(self, store: sk.Store[Board, Event]) -> None:
+        self.store = store
+
+    def append(self, event: Event, *, key: str | None = None) -> Line:
+        """Commit the event, and give its line. With the same `key`, the same line again."""
+        stamp = self.store.dispatch(event, key=key).reply
+        return Line(
+            app_run_id=event.app_run_id,
+            stage=event.stage,
+            item=event.item,
+            kind=event.kind,
+            payload=event.payload,
+            **stamp,
+        )
+
+    def board(self) -> Board:
+        return self.store.read().state
+
+    def list(
+        self,
+        *,
+        stage: str | None = None,
+        item: str | None = None,
+        kinds: Collection[str] | None = None,
+        since: datetime | str | None = None,
+        after: int | str | None = None,
+        limit: int = 100,
+    ) -> LinePage:
+        """A page of the lines that match all that is given. `since` is the earliest `ts`."""
+        return read_page(self._changes, Filter(stage, item, kinds, since), after, limit)
+
+    def export(self, *, partial: bool = False) -> Contents:
+        """The lines since the last reset. If some were pruned, only `partial` gives the rest."""
+        contents = Contents(self._changes)
+        contents.catch_up()
+        if not partial:
+            contents.check_whole("only a partial export can be made")
+        return contents
+
+    def import_lines(self, data: bytes, *, skip_bad: bool = False) -> Imported:
+        """Add the lines of an `events.jsonl` that are not here yet, with their ids and times."""
+        return import_lines(self.store, self.export(partial=True), data, skip_bad)
+
+    def _changes(self, after: int | str, limit: int) -> sk.Page:
+        return self.store.changes(after=after, limit=limit)

@@ -1,0 +1,86 @@
+"""The stage board: what the lines, in their order, add up to."""
+
+from typing import Any, Literal
+
+import msgspec
+
+import statekernel as sk
+from statekernel.kits.ledger.events import Event, Kind
+from statekernel.kits.ledger.lines import Line, check, line_for
+
+Status = Literal["pending", "running", "gated-failed", "blocked", "done", "approved"]
+
+
+class _Record(msgspec.Struct, rename="camel", omit_defaults=True):
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+
+class LastEvent(_Record, gc=False):
+    id: str
+    ts: str
+    kind: Kind
+    item: str | None = None
+
+
+class LastGate(_Record, kw_only=True):
+    ok: bool
+    exit_code: int | float
+    report: Any = msgspec.UNSET
+    ts: str
+
+
+class Item(_Record, gc=False):
+    status: Status
+    last_event: LastEvent
+
+
+class Stage(_Record):
+    status: Status
+    items: dict[str, Item] = {}
+    last_gate: LastGate | None = None
+    last_event: LastEvent | None = None
+
+
+class Board(_Record):
+    stages: sk.Table[Stage]
+    updated_at: str | None = None
+
+
+def reduce(board: Board, event: Event, ctx: sk.Context) -> None:
+    check(event, ctx.actor)
+    line = line_for(event, ctx.actor, ctx.revision, ctx.now)
+    stage = board.stages.setdefault(line.stage, Stage("pending"))
+    if line.item is not None:
+        before = stage.items[line.item].status if line.item in stage.items else "pending"
+        stage.items[line.item] = Item(_moved(before, line), LastEvent(line.id, line.ts, line.kind))
+    else:
+        stage.status = _moved(stage.status, line)
+        if line.kind == "gate-report":
+            stage.last_gate = LastGate(
+                ok=line.payload["ok"],
+                exit_code=line.payload["exitCode"],
+                report=line.payload.get("report", msgspec.UNSET),
+                ts=line.ts,
+            )
+    stage.last_event = LastEvent(line.id, line.ts, line.kind, line.item)
+    board.updated_at = line.ts
+    ctx.reply({"id": line.id, "ts": line.ts, "by": line.by})
+
+
+def _moved(status: Status, line: Line) -> Status:
+    match line.kind:
+        case "stage-started":
+            return "running"
+        case "gate-report" if not line.payload["ok"]:
+            return "gated-failed"
+        case "gate-report" if status in ("pending", "gated-failed"):
+            return "running"
+        case "approval" if line.payload["approved"]:
+            return "approved"
+        case "stage-done":
+            return "done"
+        case "blocked":
+            return "blocked"
+        case _:
+            return status
