@@ -23,6 +23,7 @@ from statekernel.errors import (
     DeadlineExceeded,
     InvalidInput,
     LeaseLost,
+    NotFound,
     OutcomeUnknown,
     Rejected,
     Unavailable,
@@ -114,8 +115,8 @@ class Runner:
     def run(self, claim: Claim) -> None:
         """Run the handler and commit its outcome. Raises only what waiting would not mend."""
         id, ending, done = claim.id, None, threading.Event()
-        threading.Thread(target=self._keep_lease, args=[id, done], daemon=True).start()
         try:
+            threading.Thread(target=self._keep_lease, args=[id, done], daemon=True).start()
             while True:
                 ending = ending or _call(self._handlers[claim.name], claim)
                 claim = self._held[id]
@@ -157,7 +158,7 @@ class Runner:
                 if self.stopping and not lease.remaining():
                     raise
                 time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
-            except (InvalidInput, BudgetExceeded) as refusal:
+            except (InvalidInput, BudgetExceeded, NotFound) as refusal:
                 if ending.error is not None:
                     raise
                 ending = _Ending(error=f"the result cannot be stored: {refusal.message}")
@@ -177,6 +178,21 @@ def _call(handler: EffectHandler, claim: Claim) -> _Ending:
     return _Ending(result)
 
 
+def _check_options(
+    store: object, handlers: object, concurrency: object, until: object, stop: object
+) -> None:
+    if not isinstance(store, Store):
+        raise InvalidInput("run_effects takes a Store; from async code, call it in a thread")
+    if not isinstance(handlers, Iterable):
+        raise InvalidInput("handlers is a list, even of one handler")
+    if type(concurrency) is not int or concurrency < 1:
+        raise InvalidInput("concurrency is a whole number, 1 or more")
+    if until is not None and not callable(until):
+        raise InvalidInput("until is a function of the state")
+    if stop is not None and not hasattr(stop, "is_set"):
+        raise InvalidInput("stop is a threading.Event")
+
+
 def run_effects(
     store: Store[S, Any],
     handlers: Iterable[EffectHandler],
@@ -191,11 +207,10 @@ def run_effects(
     It claims no more once `until(state)` is true or `stop` is set, and returns when the handlers
     that are running have ended.
     """
+    _check_options(store, handlers, concurrency, until, stop)
     found = handlers_of(store.definition.name, handlers)
     if not found:
         raise InvalidInput(f"none of the handlers is for {store.definition.name}")
-    if type(concurrency) is not int or concurrency < 1:
-        raise InvalidInput("concurrency is a whole number, 1 or more")
     patience, ended = Deadline(inf), threading.Event()
     runner = Runner(store.work, found, lease_seconds, patience)
     running: set[str] = set()

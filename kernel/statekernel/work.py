@@ -1,5 +1,6 @@
 """`store.work`: an instance's effects and timers, for runners and for their owner."""
 
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from statekernel.clock import Deadline
@@ -10,7 +11,7 @@ from statekernel.core.codec import codec_for, dump_untyped
 from statekernel.core.cursor import parse_position
 from statekernel.core.misfit import Misfit
 from statekernel.core.pending import Pending
-from statekernel.errors import InvalidInput
+from statekernel.errors import CursorInvalid, InvalidInput, RevisionPruned
 from statekernel.handle import Handle, off_loop
 from statekernel.results import Receipt
 
@@ -18,6 +19,14 @@ S = TypeVar("S")
 
 _LONGEST_ERROR = 10_000
 _LOOK_AGAIN = 0.1  # A backoff, a lease or a timer comes due without any commit to announce it.
+
+
+def _lease_of(claim: object) -> dict[str, str]:
+    if not isinstance(claim, Claim):
+        raise InvalidInput(
+            f"this takes a Claim, not {type(claim).__name__}; claim() gives None if nothing is due"
+        )
+    return {"id": claim.id, "lease": claim.lease}
 
 
 class Work(Generic[S]):
@@ -43,15 +52,17 @@ class Work(Generic[S]):
             if not waiting.remaining():
                 return None
             query = PageQuery(parse_position(receipt.cursor, "cursor"), limit=1)
-            self._handle.backend.changes(query, min(waiting.remaining(), _LOOK_AGAIN))
+            # The instance may be deleted, restored or pruned meanwhile, and is then asked again.
+            with suppress(CursorInvalid, RevisionPruned):
+                self._handle.backend.changes(query, min(waiting.remaining(), _LOOK_AGAIN))
 
     def extend(self, claim: Claim, lease_seconds: float = DEFAULT_LEASE) -> None:
         """Have the lease end this long from now. Raises `LeaseLost` if it no longer holds."""
-        self._act(actions.ExtendLease, id=claim.id, lease=claim.lease, lease_seconds=lease_seconds)
+        self._act(actions.ExtendLease, **_lease_of(claim), lease_seconds=lease_seconds)
 
     def resolve(self, claim: Claim, result: object = None) -> Receipt[S]:
         """End the effect in success. The same result again replays; another one conflicts."""
-        return self._act(actions.ResolveEffect, id=claim.id, lease=claim.lease, result=result)
+        return self._act(actions.ResolveEffect, **_lease_of(claim), result=result)
 
     def fail(self, claim: Claim, error: str, *, retry: bool = True) -> Receipt[S]:
         """End the attempt in failure; and the effect too, without `retry` or attempts left."""
@@ -59,7 +70,7 @@ class Work(Generic[S]):
             "error": str(error)[:_LONGEST_ERROR].encode(errors="replace").decode(),
             "retry": retry,
         }
-        return self._act(actions.ResolveEffect, id=claim.id, lease=claim.lease, **outcome)
+        return self._act(actions.ResolveEffect, **_lease_of(claim), **outcome)
 
     def fire_timers(self) -> None:
         """Commit the timers that are due, as any write would."""

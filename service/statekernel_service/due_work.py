@@ -73,6 +73,14 @@ class DueWork:
         self.plans = plans
         return not changed
 
+    def is_quiet(self, until: int) -> bool:
+        """Whether nothing at all is due by then. A failure is left for `look` to meet."""
+        try:
+            with self.engine.driver.reader() as reader:
+                return not reader.due(until)
+        except Exception:
+            return False
+
     def remains(self) -> bool:
         """Whether there is anything to do at any time to come. In an outage, the last answer."""
         try:

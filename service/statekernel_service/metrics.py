@@ -1,7 +1,6 @@
 """The worker's Prometheus figures. Labels come from its definitions and from error codes alone."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from time import perf_counter
 
 from prometheus_client import (
@@ -32,19 +31,11 @@ class Meter:
         self._by_outcome: dict[str, Callable[[], None]] = {}
         self._add_commits, self._observe = commits.labels(state).inc, latency.labels(state).observe
 
-    @contextmanager
-    def measuring(self) -> Iterator[list[Outcome]]:
-        """Time one write, whose outcomes are to be put in the list."""
-        outcomes: list[Outcome] = []
-        started = perf_counter()
-        try:
-            yield outcomes
-        except StateError as error:
-            self._count(error.code, perf_counter() - started)
-            raise
-        self._answered(outcomes, perf_counter() - started)
+    def measuring(self) -> "_Measurement":
+        """Time one write, whose outcomes are to be put in the list that `with` gives."""
+        return _Measurement(self)
 
-    def _answered(self, outcomes: list[Outcome], seconds: float) -> None:
+    def answered(self, outcomes: list[Outcome], seconds: float) -> None:
         commits, idle = 0, "skipped"
         for outcome in outcomes:
             if outcome.replayed:
@@ -52,13 +43,32 @@ class Meter:
             elif not outcome.skipped:
                 commits += 1
         self._add_commits(commits)
-        self._count("committed" if commits else idle, seconds)
+        self.count("committed" if commits else idle, seconds)
 
-    def _count(self, outcome: str, seconds: float) -> None:
+    def count(self, outcome: str, seconds: float) -> None:
         if outcome not in self._by_outcome:
             self._by_outcome[outcome] = self._writes.labels(self._state, outcome).inc
         self._by_outcome[outcome]()
         self._observe(seconds)
+
+
+class _Measurement:
+    """A class, as a generator under `contextmanager` costs every write more."""
+
+    __slots__ = ("_meter", "_outcomes", "_started")
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter, self._started = meter, perf_counter()
+        self._outcomes: list[Outcome] = []
+
+    def __enter__(self) -> list[Outcome]:
+        return self._outcomes
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None:
+            self._meter.answered(self._outcomes, perf_counter() - self._started)
+        elif isinstance(error, StateError):
+            self._meter.count(error.code, perf_counter() - self._started)
 
 
 class Metrics:

@@ -24,6 +24,8 @@ from statekernel_service.due_work import DueWork, Plan
 from statekernel_service.options import Options
 
 _POLL_SECONDS = 0.02
+_QUIET_SECONDS = 1.0  # Where every write is heard of, only a jump of the clock needs a look.
+_GATHERING_SECONDS = 0.005
 _REST_FACTOR = 10  # However many instances wait, looking at them takes a tenth of a core.
 _OUTAGE_SECONDS, _PARTING_SECONDS = 0.25, 0.5
 
@@ -71,21 +73,32 @@ class Scheduler:
         self._patience.cancelled = True
 
     async def _watch(self, due: DueWork, woken: asyncio.Event) -> None:
-        loop = asyncio.get_running_loop()
+        loop, told, longest = asyncio.get_running_loop(), False, _POLL_SECONDS
+
+        def tell() -> None:
+            """One look serves all the writes that come before it."""
+            nonlocal told
+            if not told:
+                told, pause = True, max(_GATHERING_SECONDS, _REST_FACTOR * due.cost)
+                with suppress(RuntimeError):  # The loop has closed.
+                    loop.call_soon_threadsafe(loop.call_later, pause, woken.set)
+
+        private = due.engine.driver.local and not due.engine.driver.durable
+        if private:  # No other process can write to it.
+            due.engine.on_work, longest = tell, _QUIET_SECONDS
         while True:
             woken.clear()
+            told = False
             try:
-                rest = await self._act(due)
+                rest = await self._act(due, longest)
             except Exception as error:
                 due.report_failure(None, error)
                 rest = _OUTAGE_SECONDS
-            alarm = loop.call_later(rest, woken.set)
-            await woken.wait()
-            alarm.cancel()
+            await _sleep(due, woken, rest, glancing=due.engine.on_loop and not private)
 
-    async def _act(self, due: DueWork) -> float:
+    async def _act(self, due: DueWork, longest: float) -> float:
         """Do what is due, and give the seconds until the next look."""
-        rest = max(_POLL_SECONDS, _REST_FACTOR * due.cost)
+        rest = max(longest, _REST_FACTOR * due.cost)
         complete = await due.engine.call(due.look, clock.now() + round(rest * 1e6))
         now, plans = clock.now(), due.plans.values()
         self._start_effects(now)
@@ -164,3 +177,26 @@ class Scheduler:
         work = Work(Handle(instance.defined(), address, lambda _: instance, instance.engine))
         handlers = self._catalog.effects[address.state]
         return Runner(work, handlers, self._options.effect_lease, self._patience)
+
+
+async def _sleep(due: DueWork, woken: asyncio.Event, rest: float, *, glancing: bool) -> None:
+    """For `rest`, or until woken. If `glancing`, it goes on for as long as nothing comes due.
+
+    A glance is one query from a plain callback, which costs an idle worker less than a look.
+    """
+    loop = asyncio.get_running_loop()
+
+    alarm: asyncio.TimerHandle
+
+    def ring() -> None:
+        nonlocal alarm
+        if glancing and not due.plans and due.is_quiet(clock.now() + round(_POLL_SECONDS * 1e6)):
+            alarm = loop.call_later(_POLL_SECONDS, ring)
+        else:
+            woken.set()
+
+    alarm = loop.call_later(rest, ring)
+    try:
+        await woken.wait()
+    finally:
+        alarm.cancel()

@@ -22,6 +22,7 @@ from statekernel.testing.worker import RunningWorker
 from statekernel_client.discovery import Announcement
 from statekernel_client.outbox import folder as folders
 from statekernel_client.outbox.folder import Folder
+from statekernel_client.outbox.sender import Sender
 from statekernel_service import cli, tokens
 from statekernel_service.claim import announce, claim
 from statekernel_service.outbox_drain import drain
@@ -144,6 +145,7 @@ import os, sys, statekernel as sk
 from hooks.app import Seen, journal
 from statekernel_client.outbox.courier import Courier
 from statekernel_client.outbox.folder import Folder
+from statekernel_client.outbox.sender import Sender
 store = sk.open(journal, url=sys.argv[1], instance=sys.argv[2], outbox=True)
 {point} = lambda *_, **__: os.kill(os.getpid(), 9)
 store.dispatch(Seen("killed"), timeout=60)
@@ -252,3 +254,28 @@ def test_embedded_storage_has_no_outbox(state_root):
     with sk.open(journal, outbox=True) as store:
         assert store.dispatch(Seen("a")).revision == 1
     assert not (state_root / "outbox").exists()
+
+
+def test_info_reports_an_outbox_that_cannot_be_read(store, state_root):
+    state_root.mkdir(exist_ok=True)
+    (state_root / "outbox").touch()
+    assert store.info().degraded[-1].startswith("the outbox cannot be read")
+
+
+def test_an_unreadable_file_stops_only_its_own_instance(store, state_root, worker):
+    stage(store, "a")
+    [file] = (state_root / "outbox").iterdir()
+    (file.parent / ("0" * 16 + file.name[16:])).mkdir()
+    report = Sender(Folder(str(state_root)), worker.token).send_all(Deadline(30))
+    assert (report.sent, len(report.stopped)) == (1, 1)
+    assert store.read().state.seen == ["a"]
+
+
+def test_a_refused_write_whose_file_stays_is_reported_as_staged(store, state_root, monkeypatch):
+    def fail(*arguments, **options):
+        raise PermissionError
+
+    monkeypatch.setattr(Folder, "remove", fail)
+    with pytest.raises(sk.Staged, match="rejected"):
+        store.dispatch(Seen("reject-SECRET"))
+    assert statuses(state_root) == ["staged"]

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 import statekernel as sk
+from statekernel.engine.instance import Instance
 from statekernel.runner import Runner
 from work.chores import MODULE, Ask, chores, double, errands, gated, outcomes, starts, wait_for
 
@@ -142,3 +143,36 @@ def test_an_outage_of_the_worker_does_not_run_the_handler_again(start_worker):
 def test_a_runner_that_could_do_nothing_is_refused(store, handlers, options):
     with pytest.raises(sk.InvalidInput):
         sk.run_effects(store, handlers, **options)
+
+
+def test_a_result_that_refers_to_a_foreign_payload_is_a_failure(store):
+    with sk.open(chores, instance="other") as other:
+        ref = other.put_payload(b"elsewhere")
+    error, attempt = run_once(store, lambda claim: ref)
+    assert error.startswith("the result cannot be stored: ") and attempt == 1
+
+
+def test_what_is_not_a_claim_is_refused(store):
+    work = store.work
+    for call in (work.extend, work.resolve, lambda claim: work.fail(claim, "no")):
+        with pytest.raises(sk.InvalidInput, match="takes a Claim, not NoneType"):
+            call(work.claim())
+
+
+@pytest.mark.parametrize("name", ["store", "handlers", "until", "stop"])
+def test_an_argument_of_the_wrong_kind_is_refused(store, name):
+    with pytest.raises(sk.InvalidInput, match=f"(?i){name}"):
+        sk.run_effects(**{"store": store, "handlers": [double], name: True})
+
+
+def test_a_waiting_claim_outlives_the_deletion_of_its_instance(store, monkeypatch):
+    store.dispatch(Ask("other"))
+    changes = Instance.changes
+
+    def replaced_first(*arguments):
+        store.delete()
+        store.dispatch(Ask("double", 3))
+        return changes(*arguments)
+
+    monkeypatch.setattr(Instance, "changes", replaced_first)
+    assert store.work.claim("double", wait=30).payload == 3

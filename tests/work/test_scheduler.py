@@ -10,6 +10,10 @@ import apsw
 import pytest
 
 import statekernel as sk
+from statekernel.clock import Deadline
+from statekernel.core.changes import PageQuery
+from statekernel.core.cursor import Position
+from statekernel.core.writes import Write
 from statekernel_service.catalog import Catalog
 from statekernel_service.options import Options
 from statekernel_service.scheduler import Scheduler
@@ -197,3 +201,22 @@ def test_a_fork_runs_nothing_until_it_is_released(store):
 
     with store.fork("copy") as fork:
         schedule(Catalog([chores], None, [double]), release)
+
+
+def test_work_in_memory_is_found_without_polling(monkeypatch):
+    monkeypatch.setattr("statekernel_service.scheduler._QUIET_SECONDS", 3600)
+
+    async def serve(catalog):
+        scheduler, instance = Scheduler(catalog, Options()), catalog.instance(errands.name, "a")
+        scheduler.start()
+        for label in (b"first", b"second"):
+            await asyncio.sleep(0)
+            alarm = Write("events", Deadline(30), [("alarm", b'{"label":"%b"}' % label)])
+            [asked] = await instance.write_async(alarm)
+            page = await instance.changes_async(PageQuery(Position(asked.revision)), wait=30)
+            assert [change.event for change in page.changes] == ["ring"]
+        await scheduler.stop()
+        await catalog.finish_writes()
+
+    with closing(Catalog([errands], None)) as catalog:
+        asyncio.run(serve(catalog))

@@ -75,16 +75,22 @@ class StagingRemote(Courier):
 
     def info(self) -> Info:
         info = super().info()
+        return msgspec.structs.replace(info, degraded=[*info.degraded, *self._backlog()])
+
+    def _backlog(self) -> list[str]:
+        try:
+            slots = self._folder.slots()
+        except OSError as error:
+            return [f"the outbox cannot be read ({error})"]
         counts = Counter(
             slot.status if slot.status in (STAGED, DAMAGED) else "refused"
-            for slot in self._folder.slots()
+            for slot in slots
             if slot.lane == self._lane
         )
-        notes = [
+        return [
             f"the outbox holds {count} {status} write(s); see `statekernel outbox list`"
             for status, count in sorted(counts.items())
         ]
-        return msgspec.structs.replace(info, degraded=[*info.degraded, *notes])
 
     def _entry(self, write: Write) -> Entry:
         key = os.urandom(16).hex() if write.key is None else write.key
@@ -121,7 +127,11 @@ class StagingRemote(Courier):
         except StateError as error:
             if error.code in UNANSWERED:
                 raise self._staged(entry, f"it has no answer ({error.code})") from None
-            self._folder.remove(slot, committed=False)
+            with suppress(OSError):
+                self._folder.remove(slot, committed=False)
+            if self._folder.has(slot):  # It will be sent again, so the refusal is not the end.
+                reason = f"it was refused ({error.code}) but its file cannot be removed"
+                raise self._staged(entry, reason) from None
             raise
         with suppress(OSError):  # The receipt stands, and a file that stays will only replay.
             self._folder.remove(slot, committed=True)

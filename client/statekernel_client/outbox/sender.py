@@ -51,6 +51,8 @@ class Sender:
                 self.send_lane(lane, deadline)
             except StateError as error:
                 self.report.stopped.append(f"{error.code}: {error.message}")
+            except OSError as error:  # One lane's file must not hold up the others.
+                self.report.stopped.append(f"unavailable: {error}")
         return self.report
 
     def send_lane(self, slots: Iterable[Slot], deadline: TimeLimit) -> None:

@@ -35,6 +35,8 @@ class Engine:
         self.on_loop = owns_loop and driver.local
         self.fires_timers = False
         """Set by a worker, which fires them when they are due."""
+        self.on_work: Callable[[], None] | None = None
+        """Called, from any thread, after a write of this engine that leaves work to be done."""
         self.heads = Heads()
         self.feed = Feed(driver)
         self._committers: dict[object, Committer] = {}
@@ -61,6 +63,8 @@ class Engine:
         for address, head in moved:
             self.heads.remember(address, head)
             self.feed.announce(address, head.record)
+            if head.record.due is not None and self.on_work:
+                self.on_work()
 
     @contextmanager
     def turn(self, addresses: Collection[Address], timeout: float = 30) -> Iterator[Turn]:
