@@ -1,0 +1,78 @@
+"""A work queue with priorities, delays, leases and dead letters. An item is acknowledged once."""
+
+from collections.abc import Collection, Mapping
+from typing import Literal
+
+import statekernel as sk
+from statekernel.kits.queue.helper import Queue
+from statekernel.kits.queue.messages import (
+    EVENTS,
+    Ack,
+    ClearDead,
+    DeadLetter,
+    Extend,
+    GetStatus,
+    ListDead,
+    Nack,
+    Put,
+    QueueEvent,
+    Requeue,
+    Status,
+    Take,
+    Taken,
+)
+from statekernel.kits.queue.rules import QueueState, Rules
+
+__all__ = [
+    "Ack",
+    "ClearDead",
+    "DeadLetter",
+    "Extend",
+    "GetStatus",
+    "ListDead",
+    "Nack",
+    "Put",
+    "Queue",
+    "QueueEvent",
+    "QueueState",
+    "Requeue",
+    "Status",
+    "Take",
+    "Taken",
+    "define",
+]
+
+_ITEMS, _BYTES = 100_000, 16 << 20
+# More than an entry's own members and its index nodes can take, so that the state's budget never
+# refuses the lease of an item that was let in.
+_BYTES_AROUND_AN_ITEM = 512
+
+
+def define(
+    name: str,
+    *,
+    max_attempts: int = 5,
+    max_items: int = _ITEMS,
+    max_bytes: int = _BYTES,
+    lifetime: Literal["process", "workspace-durable", "external"] = "workspace-durable",
+    retention: sk.Retention | None = None,
+    writers: Mapping[str, Collection[str]] | None = None,
+) -> sk.Definition[QueueState, QueueEvent]:
+    """At `max_items` or `max_bytes`, a put drops the oldest dead letters, or else is refused."""
+    if not all(type(limit) is int and limit > 0 for limit in (max_attempts, max_items, max_bytes)):
+        raise sk.InvalidDefinition(
+            "max_attempts, max_items and max_bytes are whole numbers, 1 or more"
+        )
+    # A queue that was filled under the default limits must still drain under lower ones.
+    room = max(max_bytes, _BYTES) + max(max_items, _ITEMS) * _BYTES_AROUND_AN_ITEM
+    return sk.define_state(
+        name,
+        schema=QueueState,
+        initial=QueueState(),
+        events=EVENTS,
+        reduce=Rules(max_attempts, max_items, max_bytes).reduce,
+        lifetime=lifetime,
+        budgets=sk.Budgets(state_bytes=room),
+        retention=retention,
+        writers=writers,
+    )
