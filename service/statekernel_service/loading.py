@@ -1,17 +1,18 @@
 """The definitions and the hook and effect handlers in the modules that a command names.
 
-Each reference is `file.py` or `package.module`, with `:name` to take just one of its members.
-Code never arrives over HTTP.
+Each reference is `file.py` or `package.module`, with `:name` to take just one of its members;
+or it is `KIT=NAME`. Code never arrives over HTTP.
 """
 
 import os
 from collections.abc import Iterator
 from importlib.util import find_spec
 from inspect import unwrap
+from itertools import filterfalse
 from types import ModuleType
 from typing import Any, TypeVar
 
-from statekernel import Definition, EffectHandler, InvalidInput
+from statekernel import Definition, EffectHandler, InvalidInput, kits
 from statekernel.hooks import HookHandler
 from statekernel.hooks.modules import (
     is_file,
@@ -20,6 +21,7 @@ from statekernel.hooks.modules import (
     make_importable,
     split_reference,
 )
+from statekernel_service.kit_references import define_kit, names_a_kit
 
 Named = TypeVar("Named", Definition[Any, Any], HookHandler)
 Handler = HookHandler | EffectHandler
@@ -32,7 +34,7 @@ def load_definitions(references: list[str]) -> list[Definition[Any, Any]]:
     found: dict[str, Definition[Any, Any]] = {}
     lacking = ""
     for reference in references:
-        members = load_members(reference)
+        members = [define_kit(reference)] if names_a_kit(reference) else load_members(reference)
         handlers = [value for value in members if isinstance(value, HookHandler)]
         members += [value for handler in handlers for value in _within_reach(handler)]
         members += [value.definition for value in members if isinstance(value, EffectHandler)]
@@ -50,7 +52,7 @@ def load_handlers(references: list[str]) -> list[Handler]:
     """Effect handlers go with their definition, so `:name` leaves none of them out."""
     found: dict[str, HookHandler] = {}
     effects: list[EffectHandler] = []
-    for reference in references:
+    for reference in filterfalse(names_a_kit, references):
         handlers = [value for value in load_members(reference) if isinstance(value, HookHandler)]
         _add(found, handlers, "hook handlers", reference)
         members = vars(load_module(split_reference(reference)[0])).values()
@@ -68,15 +70,18 @@ def _add(found: dict[str, Named], values: list[Named], kind: str, reference: str
     for value in values:
         if found.setdefault(value.name, value) is not value:
             source, _ = split_reference(reference)
-            raise InvalidInput(f"two {kind} are named {value.name}; pick one with {source}:NAME")
+            advice = "rename the kit" if names_a_kit(reference) else f"pick one with {source}:NAME"
+            raise InvalidInput(f"two {kind} are named {value.name}; {advice}")
 
 
 def names_a_file(reference: str) -> bool:
-    return is_file(split_reference(reference)[0])
+    return not names_a_kit(reference) and is_file(split_reference(reference)[0])
 
 
 def code_folder(reference: str) -> str:
     """The folder of a file, or of a module's top package. No code is run to find it."""
+    if names_a_kit(reference):
+        return kits.__path__[0]
     source, _ = split_reference(reference)
     folder = make_importable(source)
     if is_file(source):

@@ -5,19 +5,22 @@ import sys
 from contextlib import ExitStack
 from typing import Annotated, TextIO
 
-from typer import Argument, Option
+from typer import Option
 
 from statekernel import InvalidInput, connect
 from statekernel.core.names import check_name
 from statekernel_service import loading, logs
 from statekernel_service.callers import Caller
 from statekernel_service.catalog import Catalog
+from statekernel_service.cli.options import Kits, Modules
+from statekernel_service.kit_references import with_kits
 from statekernel_service.mcp import require_sdk
 from statekernel_service.mcp.seat import DEFAULT_ROLE, Seat
 
 
 def mcp(
-    modules: Annotated[list[str], Argument(help="file.py or package.module; :NAME picks one.")],
+    modules: Modules = None,
+    kits: Kits = None,
     role: Annotated[str, Option(help="The role that the tools act in.")] = DEFAULT_ROLE,
     instance: Annotated[
         str | None, Option(metavar="NAME", help="By default, the one that a hook here gets.")
@@ -30,12 +33,13 @@ def mcp(
         int | None, Option(min=0, max=65535, help="For --serve.", show_default="a free one")
     ] = None,
 ) -> None:
-    """Offer the definitions in some modules as MCP tools, on standard input and output."""
+    """Offer kits, and the definitions in some modules, as MCP tools, on standard input and output."""
     if port is not None and not serve:
         raise InvalidInput("--port is the worker's port, so it needs --serve")
     if instance is not None:
         check_name(instance, "instance")
     seat = Seat(Caller(check_name(role, "role"), read_only=read_only), instance)
+    modules = with_kits(modules, kits)
     require_sdk()
     source, sink = _take_standard_streams()
     logs.configure("text", "warning")

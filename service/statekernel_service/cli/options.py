@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from statekernel_service.kit_references import KITS
+
 State = Annotated[str, Argument(metavar="STATE", help="The state's name, such as acme.board.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do it without asking.")]
@@ -20,7 +22,20 @@ Url = Annotated[
 ]
 Module = Annotated[
     str | None,
-    Option("--module", "-m", metavar="FILE", help="file.py or package.module that defines STATE."),
+    Option(
+        "--module", "-m", metavar="FILE", help="file.py, package.module or KIT=NAME that has STATE."
+    ),
+]
+Modules = Annotated[
+    list[str] | None,
+    Argument(
+        help="file.py or package.module; :NAME picks one.",
+        show_default="local.kv, local.queue and local.ledger",
+    ),
+]
+Kits = Annotated[
+    list[str] | None,
+    Option("--kit", metavar="KIT=NAME", help=f"Add a ready-made state: {', '.join(KITS)}."),
 ]
 Revision = Annotated[
     str | None, Option("--revision", metavar="N", help="A revision or cursor, not the head.")

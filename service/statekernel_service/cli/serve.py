@@ -3,12 +3,14 @@
 import logging
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from statekernel import InvalidInput, StateError
 from statekernel.core.actions import DEFAULT_LEASE
 from statekernel_service import logs, systemd
 from statekernel_service.cli.failures import exit_code
+from statekernel_service.cli.options import Kits, Modules
+from statekernel_service.kit_references import with_kits
 from statekernel_service.loading import load_definitions, load_handlers
 from statekernel_service.options import DEFAULT_EFFECT_THREADS, LogFormat, LogLevel, Options
 
@@ -25,7 +27,6 @@ def _lease(seconds: float) -> float:
     return seconds
 
 
-Modules = Annotated[list[str], Argument(help="file.py or package.module; :NAME picks one.")]
 IdleExit = Annotated[
     float | None,
     Option(
@@ -37,7 +38,8 @@ IdleExit = Annotated[
 
 
 def serve(
-    modules: Modules,
+    modules: Modules = None,
+    kits: Kits = None,
     port: Annotated[
         int | None, Option(min=0, max=65535, help="0 picks a free one.", show_default="7457")
     ] = None,
@@ -66,7 +68,7 @@ def serve(
     log_format: Annotated[LogFormat, Option(help="How records are written.")] = "text",
     log_level: Annotated[LogLevel, Option(help="The least level to write.")] = "warning",
 ) -> None:
-    """Serve the definitions and handlers in some modules over HTTP and SSE."""
+    """Serve kits, and the definitions and handlers in some modules, over HTTP and SSE."""
     options = Options(
         host=host,
         port=port,
@@ -82,6 +84,7 @@ def serve(
     )
     logs.configure(log_format, log_level)
     try:
+        modules = with_kits(modules, kits)
         # FastAPI and watchfiles are slow to import, and no other command needs them.
         if reload:
             from statekernel_service.reloading import supervise

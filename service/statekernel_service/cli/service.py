@@ -9,9 +9,10 @@ from typer import Exit, Option, Typer
 
 from statekernel import InvalidInput
 from statekernel.locations import setting
-from statekernel_service.cli.options import Json
+from statekernel_service.cli.options import Json, Kits, Modules
 from statekernel_service.cli.output import print_json
-from statekernel_service.cli.serve import IdleExit, Modules
+from statekernel_service.cli.serve import IdleExit
+from statekernel_service.kit_references import names_a_kit, with_kits
 from statekernel_service.loading import load_definitions, names_a_file
 from statekernel_service.managers import Launch, Launchd, Systemd, installed
 from statekernel_service.options import DEFAULT_PORT, LogFormat
@@ -32,7 +33,8 @@ def _manager(kind: str | None, name: str | None) -> Systemd | Launchd:
 
 @service_app.command()
 def install(
-    modules: Modules,
+    modules: Modules = None,
+    kits: Kits = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = DEFAULT_PORT,
     socket: Annotated[bool, Option("--socket", help="Start at the first connection.")] = False,
     idle_exit: IdleExit = None,
@@ -43,7 +45,7 @@ def install(
     show: Annotated[bool, Option("--print", help="Print the files and change nothing.")] = False,
     force: Annotated[bool, Option("--force", help="Replace a service that differs.")] = False,
 ) -> None:
-    """Serve some modules now and at every login."""
+    """Serve some modules or kits now and at every login."""
     chosen = _manager(manager, name)
     if socket and port == 0:
         raise InvalidInput("--socket needs a fixed --port")
@@ -51,7 +53,7 @@ def install(
         raise InvalidInput("--idle-exit needs --socket, or nothing would start the worker again")
     options = ["--port", str(port), "--log-format", log_format, "--log-level", "info"]
     options += ["--idle-exit", str(idle_exit)] if idle_exit else []
-    wanted = chosen.render(_launch(modules, options, port if socket else None))
+    wanted = chosen.render(_launch(with_kits(modules, kits), options, port if socket else None))
     for variable in filter(setting, ("STATEKERNEL_TOKEN", "STATEKERNEL_URL")):
         print(f"{variable} can be a secret, so the service is not given it", file=sys.stderr)
     if show:
@@ -85,7 +87,8 @@ def _launch(modules: list[str], options: list[str], socket_port: int | None) -> 
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search.split(os.pathsep)))
     references = [os.path.abspath(each) if names_a_file(each) else each for each in modules]
     command = [sys.executable, "-P", "-m", "statekernel_service", "serve", *references, *options]
-    folder = os.path.expanduser("~") if all(map(names_a_file, modules)) else os.getcwd()
+    anywhere = all(names_a_file(each) or names_a_kit(each) for each in modules)
+    folder = os.path.expanduser("~") if anywhere else os.getcwd()
     return Launch(command, folder, environment, socket_port)
 
 

@@ -21,6 +21,7 @@ from statekernel.core.names import Address, address_of, check_name
 from statekernel.locations import find_root
 from statekernel.workspace import default_instance
 from statekernel_service.cli.storage import open_storage
+from statekernel_service.kit_references import LOCAL, define_kit
 
 _MOST_NAMED = 20
 
@@ -52,6 +53,8 @@ class Subject(ExitStack):
         return self.definition is not None or self._target.is_worker
 
     def needing_code(self, command: str) -> Self:
+        if not self.has_code and self.state in LOCAL:
+            self.definition = define_kit(LOCAL[self.state])
         if not self.has_code:
             raise InvalidInput(
                 f"{command} runs the code of {self.state}: pass --module app.py, or name a worker "

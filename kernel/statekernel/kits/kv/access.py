@@ -1,0 +1,118 @@
+"""A kv through an open store. Reading or writing a key costs what that key costs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+import statekernel as sk
+from statekernel.kits.kv.rules import conflict
+from statekernel.kits.kv.schema import Commit, Delete, DeleteOp, Entry, Event, Set, SetOp, State
+
+
+class View:
+    """The keys as they were when this was made, whatever is written later."""
+
+    def __init__(self, store: sk.Store[State, Event]) -> None:
+        self._store = store
+        self._at = store.part("written", kind=int) or 0
+        self._entries: dict[str, Entry] = {}
+
+    def get(self, key: str, default: Any = None) -> Any:
+        entry = self._entry(key)
+        return deepcopy(entry.value) if entry.live else default
+
+    def _entry(self, key: str) -> Entry:
+        if key not in self._entries:
+            self._entries[key] = self._fetch(key) if self._at else Entry()
+        return self._entries[key]
+
+    def _fetch(self, key: str) -> Entry:
+        """A past revision costs the whole state, so the head answers for a key that is as it was."""
+        part = self._store.part
+        entry = part("entries", key, kind=Entry)
+        since = entry.written if entry else part("complete_since", kind=int)
+        if not since or since > self._at:
+            try:
+                entry = part("entries", key, kind=Entry, revision=self._at)
+            except sk.RevisionPruned:
+                raise conflict(key) from None
+        return entry or Entry()
+
+
+class Transaction(View):
+    """A view that also sees its own writes. Made by `Kv.transaction`."""
+
+    def __init__(self, store: sk.Store[State, Event]) -> None:
+        super().__init__(store)
+        self._ops: dict[str, SetOp | DeleteOp] = {}
+        self._ended = False
+
+    def get(self, key: str, default: Any = None) -> Any:
+        if (op := self._ops.get(key)) is None:
+            return super().get(key, default)
+        return deepcopy(op.value) if isinstance(op, SetOp) else default
+
+    def set(self, key: str, value: Any) -> None:
+        """The value is taken as it is now."""
+        self._gather(SetOp(key, deepcopy(value)))
+
+    def delete(self, key: str) -> None:
+        self._gather(DeleteOp(key))
+
+    def _gather(self, op: SetOp | DeleteOp) -> None:
+        if self._ended:
+            raise sk.StoreClosed("this transaction has ended; start another")
+        self._entry(op.key)
+        self._ops[op.key] = op
+
+    def _commit(self) -> None:
+        seen = {key: entry.revision for key, entry in self._entries.items()}
+        if seen:
+            self._store.dispatch(Commit(seen, list(self._ops.values())))
+
+
+class Kv:
+    """Wraps a store that was opened on `define(name)`, embedded or remote."""
+
+    def __init__(self, store: sk.Store[State, Event]) -> None:
+        self.store = store
+
+    def entry(self, key: str) -> Entry:
+        """A key's revision and value. An absent key's is not `live`."""
+        return self.store.part("entries", key, kind=Entry) or Entry()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        entry = self.entry(key)
+        return entry.value if entry.live else default
+
+    def items(self, prefix: str = "") -> dict[str, Any]:
+        """The live keys that start with `prefix`, sorted. This reads the whole state."""
+        entries = self.store.read().state.entries
+        keys = sorted(key for key in entries if key.startswith(prefix))
+        return {key: entry.value for key in keys if (entry := entries[key]).live}
+
+    def set(self, key: str, value: Any) -> int:
+        """Gives the key's new revision."""
+        return int(self.store.dispatch(Set(key, value)).reply["revision"])
+
+    def delete(self, key: str) -> bool:
+        """Gives whether the key was there."""
+        return bool(self.store.dispatch(Delete(key)).reply["deleted"])
+
+    def view(self) -> View:
+        """For reading several keys as of one moment."""
+        return View(self.store)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """Commit the block's writes together at its end, or nothing if it raises.
+
+        Raises `RevisionConflict`, with `key`, if a key that it read or wrote has changed meanwhile.
+        """
+        transaction = Transaction(self.store)
+        try:
+            yield transaction
+        finally:
+            transaction._ended = True
+        transaction._commit()

@@ -1,0 +1,132 @@
+"""The kv kit's reducer. A key never has the same revision above 0 twice, and state is bounded."""
+
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import Any, Literal
+
+import msgspec
+
+import statekernel as sk
+from statekernel.kits.kv.schema import Commit, Delete, DeleteOp, Entry, Event, Set, SetOp, State
+
+VALUE_BYTES = 64 << 10
+MOST_LIVE_BYTES = 8 << 20
+MOST_TOMBSTONES = 100_000
+
+Op = Set | Delete | SetOp | DeleteOp
+
+
+def define(
+    name: str,
+    *,
+    live_bytes: int = 512 << 10,
+    tombstones: int = 1000,
+    lifetime: Literal["request", "process", "workspace-durable", "external"] = "workspace-durable",
+    retention: sk.Retention | None = None,
+    writers: Mapping[str, Collection[str]] | None = None,
+) -> sk.Definition[State, Event]:
+    """`live_bytes` bounds the live keys and values as JSON. The newest `tombstones` are kept."""
+    for setting, value, most in (
+        ("live_bytes", live_bytes, MOST_LIVE_BYTES),
+        ("tombstones", tombstones, MOST_TOMBSTONES),
+    ):
+        if type(value) is not int or not 1 <= value <= most:
+            raise sk.InvalidDefinition(f"a kv's {setting}= is a whole number from 1 to {most}")
+    # A delete can enlarge the state, so this is more than the fullest kv of any settings needs.
+    state_bytes = 32 * MOST_LIVE_BYTES + 2560 * MOST_TOMBSTONES
+    return sk.define_state(
+        name,
+        schema=State,
+        initial=State(),
+        events={"set": Set, "delete": Delete, "commit": Commit},
+        reduce=partial(_reduce, live_bytes, tombstones),
+        lifetime=lifetime,
+        budgets=sk.Budgets(event_bytes=live_bytes + (2 << 20), state_bytes=state_bytes),
+        retention=retention,
+        writers=writers,
+    )
+
+
+def conflict(key: str) -> sk.RevisionConflict:
+    return sk.RevisionConflict(
+        f"the key {key!r} has changed since it was seen; read it again and retry", key=key
+    )
+
+
+def _reduce(live_bytes: int, tombstones: int, state: State, event: Event, ctx: sk.Context) -> None:
+    ops: Mapping[str, Op]
+    if isinstance(event, Commit):
+        _check_seen(state, event.seen)
+        ops = {op.key: op for op in event.ops}
+    else:
+        ops = {event.key: event}
+    if not state.written:
+        # After a reset, start above every revision that a key had before it.
+        state.floor, state.complete_since = ctx.revision - 1, ctx.revision
+    held = state.live_bytes
+    changed = [key for key, op in ops.items() if _apply(state, op, ctx.revision)]
+    if state.live_bytes > max(live_bytes, held):
+        raise sk.BudgetExceeded(
+            f"the live keys and values would take {state.live_bytes} bytes, past the limit of "
+            f"{live_bytes}; delete some, or raise live_bytes=",
+            budget="live_bytes",
+            limit=live_bytes,
+        )
+    _forget_tombstones(state, tombstones, ctx.revision)
+    state.written = ctx.revision
+    revisions = {key: state.entries.get(key, Entry()).revision for key in ops}
+    match event:
+        case Commit():
+            ctx.reply({"revisions": revisions})
+        case Set():
+            ctx.reply({"revision": revisions[event.key]})
+        case Delete():
+            ctx.reply({"revision": revisions[event.key], "deleted": bool(changed)})
+    if not changed:
+        ctx.skip()
+
+
+def _check_seen(state: State, seen: dict[str, int]) -> None:
+    for key, revision in seen.items():
+        entry = state.entries.get(key)
+        if revision not in ((entry.revision,) if entry else (0, state.fading.get(key))):
+            raise conflict(key)
+
+
+def _apply(state: State, op: Op, written: int) -> bool:
+    """Whether anything was written."""
+    old = state.entries.get(op.key) or Entry(state.floor)
+    revision = old.revision + 1
+    if isinstance(op, Set | SetOp):
+        if (size := _size(op.value)) > VALUE_BYTES:
+            raise sk.BudgetExceeded(
+                f"a value of {size} bytes is past the limit of {VALUE_BYTES}",
+                budget="value_bytes",
+                limit=VALUE_BYTES,
+            )
+        state.entries[op.key] = Entry(revision, op.value, True, written)
+        state.live_bytes += _size(op.key) + size
+        state.tombstones.pop(op.key, None)
+        state.fading.pop(op.key, None)
+    elif old.live:
+        state.entries[op.key] = Entry(revision, written=written)
+        state.tombstones[op.key] = revision
+    else:
+        return False
+    if old.live:
+        state.live_bytes -= _size(op.key) + _size(old.value)
+    return True
+
+
+def _forget_tombstones(state: State, kept: int, written: int) -> None:
+    while len(state.tombstones) > kept:
+        key = next(iter(state.tombstones))
+        revision = state.fading[key] = state.tombstones.pop(key)
+        del state.entries[key]
+        state.floor, state.complete_since = max(state.floor, revision), written
+    while len(state.fading) > kept:
+        del state.fading[next(iter(state.fading))]
+
+
+def _size(value: Any) -> int:
+    return len(msgspec.json.encode(value))

@@ -1,0 +1,82 @@
+"""The kv kit's state and events, as they are stored and sent."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+import statekernel as sk
+
+MOST_KEYS_IN_A_COMMIT = 1000
+
+Key = Annotated[str, Meta(min_length=1, max_length=128)]
+Value = Annotated[Any, Meta(description="Any JSON value, of 64 KiB at most.")]
+
+
+class Entry(Struct):
+    """A key's value, or its tombstone. A key with no entry is at revision 0."""
+
+    revision: int = 0
+    value: Any = None
+    live: bool = False
+    written: int = 0
+    """The revision of the instance that wrote this."""
+
+
+class State(Struct):
+    """Forgetting a tombstone takes two steps, so that it is unseen by a transaction under way."""
+
+    entries: sk.Table[Entry] = field(default_factory=sk.Table[Entry])
+    tombstones: sk.Table[int] = field(default_factory=sk.Table[int])
+    """The revisions of the entries that are tombstones, oldest first."""
+    fading: sk.Table[int] = field(default_factory=sk.Table[int])
+    """Older tombstones. Their keys read as revision 0, but a commit may still have seen these."""
+    floor: int = 0
+    """No key that has lost its entry ever had a higher revision, so a new entry starts above it."""
+    live_bytes: int = 0
+    written: int = 0
+    """The revision of the instance that last wrote a key."""
+    complete_since: int = 0
+    """The revision of the instance since which no key has lost its entry."""
+
+
+class Set(Struct):
+    """Give a key a value, whatever it holds now. Replies with the key's new revision."""
+
+    key: Key
+    value: Value
+
+
+class Delete(Struct):
+    """Remove a key, whatever it holds now. If it is absent, nothing is written."""
+
+    key: Key
+
+
+class SetOp(Struct, tag_field="op", tag="set"):
+    """Give a key a value."""
+
+    key: Key
+    value: Value
+
+
+class DeleteOp(Struct, tag_field="op", tag="delete", omit_defaults=True):
+    """Remove a key."""
+
+    key: Key
+    value: Annotated[Any, Meta(description="Ignored.")] = None
+
+
+class Commit(Struct):
+    """Apply all of `ops` if each key in `seen` is still at that revision, and otherwise none."""
+
+    seen: Annotated[
+        dict[Key, Annotated[int, Meta(ge=0)]],
+        Meta(max_length=MOST_KEYS_IN_A_COMMIT, description="0 for a key that has no entry."),
+    ]
+    ops: Annotated[
+        list[SetOp | DeleteOp],
+        Meta(max_length=MOST_KEYS_IN_A_COMMIT, description="The last one for a key wins."),
+    ]
+
+
+Event = Set | Delete | Commit
