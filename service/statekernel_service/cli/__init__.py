@@ -24,6 +24,7 @@ _COMMANDS = {
     "upkeep": ("fork", "rm", "prune", "verify"),
     "transfer": ("export", "import"),
     "payload": ("payload",),
+    "ledger": ("ledger",),
     "care": ("backup", "restore", "doctor", "repair", "purge"),
     "serve": ("serve",),
     "mcp": ("mcp",),
@@ -38,6 +39,7 @@ _ATTRIBUTES = {
     "token": "token_app",
     "work": "work_app",
     "consumer": "consumer_app",
+    "ledger": "ledger_app",
     "outbox": "outbox_app",
 }
 

@@ -21,6 +21,7 @@ from statekernel.kits.ledger.listing import Filter, LinePage, read_page
 from statekernel.kits.ledger.transfer import Contents, Imported, import_lines
 
 __all__ = [
+    "EVENTS",
     "Approval",
     "Blocked",
     "Board",
@@ -90,6 +91,13 @@ class Ledger:
 
     def board(self) -> Board:
         return self.store.read().state
+
+    def stage(self, name: str) -> Stage | None:
+        """One stage, at the cost of that stage. None if no line has named it."""
+        return self.store.part("stages", name, kind=Stage)
+
+    def item(self, stage: str, name: str) -> Item | None:
+        return self.store.part("stages", stage, "items", name, kind=Item)
 
     def list(
         self,

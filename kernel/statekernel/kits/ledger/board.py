@@ -1,8 +1,9 @@
-"""The stage board: what the lines, in their order, add up to."""
+"""The stage board: what the lines, in their order, add up to. `UNSET` is absent in JSON."""
 
 from typing import Any, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 import statekernel as sk
 from statekernel.kits.ledger.events import Event, Kind
@@ -11,7 +12,7 @@ from statekernel.kits.ledger.lines import Line, check, line_for
 Status = Literal["pending", "running", "gated-failed", "blocked", "done", "approved"]
 
 
-class _Record(msgspec.Struct, rename="camel", omit_defaults=True):
+class _Record(msgspec.Struct, rename="camel"):
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
 
@@ -20,13 +21,13 @@ class LastEvent(_Record, gc=False):
     id: str
     ts: str
     kind: Kind
-    item: str | None = None
+    item: str | UnsetType = UNSET
 
 
 class LastGate(_Record, kw_only=True):
     ok: bool
     exit_code: int | float
-    report: Any = msgspec.UNSET
+    report: Any = UNSET
     ts: str
 
 
@@ -37,14 +38,14 @@ class Item(_Record, gc=False):
 
 class Stage(_Record):
     status: Status
-    items: dict[str, Item] = {}
-    last_gate: LastGate | None = None
-    last_event: LastEvent | None = None
+    items: dict[str, Item] | UnsetType = UNSET
+    last_gate: LastGate | UnsetType = UNSET
+    last_event: LastEvent | UnsetType = UNSET
 
 
 class Board(_Record):
     stages: sk.Table[Stage]
-    updated_at: str | None = None
+    updated_at: str | UnsetType = UNSET
 
 
 def reduce(board: Board, event: Event, ctx: sk.Context) -> None:
@@ -52,18 +53,19 @@ def reduce(board: Board, event: Event, ctx: sk.Context) -> None:
     line = line_for(event, ctx.actor, ctx.revision, ctx.now)
     stage = board.stages.setdefault(line.stage, Stage("pending"))
     if line.item is not None:
-        before = stage.items[line.item].status if line.item in stage.items else "pending"
-        stage.items[line.item] = Item(_moved(before, line), LastEvent(line.id, line.ts, line.kind))
+        items = stage.items = stage.items or {}
+        before = items[line.item].status if line.item in items else "pending"
+        items[line.item] = Item(_moved(before, line), LastEvent(line.id, line.ts, line.kind))
     else:
         stage.status = _moved(stage.status, line)
         if line.kind == "gate-report":
             stage.last_gate = LastGate(
                 ok=line.payload["ok"],
                 exit_code=line.payload["exitCode"],
-                report=line.payload.get("report", msgspec.UNSET),
+                report=line.payload.get("report", UNSET),
                 ts=line.ts,
             )
-    stage.last_event = LastEvent(line.id, line.ts, line.kind, line.item)
+    stage.last_event = LastEvent(line.id, line.ts, line.kind, line.item or UNSET)
     board.updated_at = line.ts
     ctx.reply({"id": line.id, "ts": line.ts, "by": line.by})
 
