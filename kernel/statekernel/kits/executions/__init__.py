@@ -1,0 +1,71 @@
+"""Runs that follow a table of steps, under slots that limit how many are active."""
+
+from collections.abc import Collection, Mapping
+from typing import Literal
+
+import statekernel as sk
+from statekernel.kits.executions.helper import Executions
+from statekernel.kits.executions.messages import (
+    EVENTS,
+    Advance,
+    ExecutionsEvent,
+    Get,
+    Heartbeat,
+    ListActive,
+    Release,
+    Run,
+    Start,
+)
+from statekernel.kits.executions.rules import ExecutionsState, Rules
+from statekernel.kits.executions.steps import TRANSITIONS, Status
+
+__all__ = [
+    "TRANSITIONS",
+    "Advance",
+    "Executions",
+    "ExecutionsEvent",
+    "ExecutionsState",
+    "Get",
+    "Heartbeat",
+    "ListActive",
+    "Release",
+    "Run",
+    "Start",
+    "Status",
+    "define",
+]
+
+# With the largest details, all active runs fit in one reply, and all kept runs in the budget.
+_MOST_ACTIVE, _MOST_FINISHED = 128, 10_000
+_BUDGETS = sk.Budgets(state_bytes=64 << 20)
+
+
+def define(
+    name: str,
+    *,
+    per_session: int = 1,
+    max_active: int = 4,
+    keep_finished: int = 500,
+    lifetime: Literal["process", "workspace-durable", "external"] = "workspace-durable",
+    retention: sk.Retention | None = None,
+    writers: Mapping[str, Collection[str]] | None = None,
+) -> sk.Definition[ExecutionsState, ExecutionsEvent]:
+    """Past `keep_finished`, the run that ended first is forgotten."""
+    for setting, value, most in (
+        ("per_session", per_session, _MOST_ACTIVE),
+        ("max_active", max_active, _MOST_ACTIVE),
+        ("keep_finished", keep_finished, _MOST_FINISHED),
+    ):
+        if type(value) is not int or not 1 <= value <= most:
+            raise sk.InvalidDefinition(f"{setting} is a whole number from 1 to {most}")
+    return sk.define_state(
+        name,
+        schema=ExecutionsState,
+        initial=ExecutionsState(),
+        events=EVENTS,
+        reduce=Rules(per_session, max_active, keep_finished).reduce,
+        lifetime=lifetime,
+        budgets=_BUDGETS,
+        retention=retention,
+        writers=writers,
+    )

@@ -1,0 +1,81 @@
+"""What the executions kit is sent and what it replies."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from statekernel.kits.executions.steps import Status
+
+Id = Annotated[str, Meta(min_length=1, max_length=64, description="From start.")]
+Session = Annotated[str, Meta(min_length=1, max_length=256, description="The agent session.")]
+LeaseSeconds = Annotated[
+    float, Meta(ge=0.001, le=86_400, description="How long the slot lasts after each heartbeat.")
+]
+
+
+class Start(Struct, forbid_unknown_fields=True):
+    """Take a slot for a new run, which is `validating`. Replies the run."""
+
+    session: Session
+    lease_seconds: LeaseSeconds = 60.0
+    detail: Any = None
+
+
+class Advance(Struct, forbid_unknown_fields=True):
+    """Take one step; an end frees the slot. A `detail` replaces the last. Replies the run."""
+
+    id: Id
+    to: Status
+    detail: Any = None
+
+
+class Heartbeat(Struct, forbid_unknown_fields=True):
+    """Keep an active run's slot for another `lease_seconds`. Replies the run."""
+
+    id: Id
+
+
+class Release(Struct, forbid_unknown_fields=True):
+    """Free a run's slot, which ends the run. Replies {released}, false if it held none."""
+
+    id: Id
+
+
+class Get(Struct, forbid_unknown_fields=True):
+    """Replies a run, or null if it is unknown, without a commit."""
+
+    id: Id
+
+
+class ListActive(Struct, forbid_unknown_fields=True):
+    """Replies the runs that hold a slot, oldest first, without a commit."""
+
+    session: Session | None = None
+
+
+ExecutionsEvent = Start | Advance | Heartbeat | Release | Get | ListActive
+
+EVENTS: dict[str, type[ExecutionsEvent]] = {
+    "start": Start,
+    "advance": Advance,
+    "heartbeat": Heartbeat,
+    "release": Release,
+    "get": Get,
+    "list-active": ListActive,
+}
+
+
+class Run(Struct):
+    id: str
+    session: str
+    status: Status
+    lease_seconds: float
+    started_at: datetime
+    detail: Any = None
+    ended_at: datetime | None = None
+    abandoned: Literal["released", "expired"] | None = None
+    """How it lost its slot, if that is what ended it."""
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"
