@@ -2,6 +2,6 @@
 
 from statekernel.hooks.handler import HookHandler, hook_handler
 from statekernel.hooks.hook import Hook
-from statekernel.hooks.replies import HookReply
+from statekernel.hooks.replies import HookReply, text_length
 
-__all__ = ["Hook", "HookHandler", "HookReply", "hook_handler"]
+__all__ = ["Hook", "HookHandler", "HookReply", "hook_handler", "text_length"]

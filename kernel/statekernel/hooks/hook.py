@@ -13,6 +13,7 @@ from statekernel.errors import InvalidInput
 from statekernel.hooks.hosts import Host
 from statekernel.hooks.inputs import Call
 from statekernel.hooks.paths import named_paths, on_disk
+from statekernel.hooks.replies import HookReply, context_room
 from statekernel.hooks.stores import Opener, TimedStore, TimeLeft
 from statekernel.store import Store
 from statekernel.workspace import default_instance, find_worktree, workspace_id
@@ -34,7 +35,7 @@ class Hook:
         self.tool_name: str | None = call.tool_name
         self.tool_input: dict[str, Any] = call.tool_input
         self.raw: dict[str, Any] = call.raw
-        self._folder = call.folder
+        self._folder, self._origin = call.folder, call.origin
         self._opener, self._time_left, self._stores = opener, time_left, stores
         # The host is left out, as Cursor also delivers an event to hooks set up for Claude Code.
         call_id = call.tool_call_id or os.urandom(16).hex()
@@ -59,14 +60,28 @@ class Hook:
         return find_worktree(folder) or folder
 
     @cached_property
+    def workspace(self) -> str:
+        """The `workspace_id` of `cwd`, which all worktrees of a repository share."""
+        return workspace_id(self.cwd)
+
+    @cached_property
     def paths(self) -> tuple[str, ...]:
         """The files that the tool names, relative to `worktree`, with symlinks resolved."""
         return named_paths(self.tool_input, self.cwd, self.worktree)
 
+    @property
+    def seconds_left(self) -> float:
+        """How long the handler may still spend in calls to its stores."""
+        return max(self._time_left(), 0)
+
+    def context_room(self, reply: HookReply | None = None) -> int:
+        """How much more context, by `text_length`, would reach the model along with `reply`."""
+        return context_room(reply, self._origin)
+
     def open(self, definition: Definition[S, E], *, instance: str | None = None) -> Store[S, E]:
         """As `sk.open`, but for this hook's workspace and time. It is closed after the handler."""
         if instance is None:
-            instance = default_instance(definition.lifetime, lambda: workspace_id(self.cwd))
+            instance = default_instance(definition.lifetime, lambda: self.workspace)
         store: Store[S, E] = TimedStore(self._opener(definition, instance), self._time_left)
         return self._stores.enter_context(store)
 

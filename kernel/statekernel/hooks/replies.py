@@ -62,6 +62,20 @@ def render(reply: HookReply | None, origin: Origin) -> dict[str, Any]:
     return _present(**shape(origin, reason, asks, _fit(reply.context), _fit(reply.message)))
 
 
+def context_room(reply: HookReply | None, origin: Origin) -> int:
+    """A refusal leaves none, as a host may drop the context along with what was refused."""
+    reply = reply or HookReply()
+    refuses = reply.deny is not None or reply.ask is not None
+    if refuses or not render(HookReply(context="any"), origin):
+        return 0
+    return max(TEXT_LENGTH - text_length(reply.context or ""), 0)
+
+
+def text_length(text: str) -> int:
+    """As the hosts count it, in UTF-16 units."""
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
 def _fit(text: str | None) -> str | None:
     """Within the hosts' limit, which counts UTF-16 units, and with no half of a surrogate pair."""
     if not text:

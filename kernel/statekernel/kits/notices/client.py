@@ -1,0 +1,89 @@
+"""`Notices`: typed calls on an open mailbox, and delivery from a hook handler."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+import msgspec
+
+import statekernel as sk
+from statekernel.hooks import Hook, HookReply, text_length
+from statekernel.kits.notices.schema import (
+    DAY,
+    Acknowledge,
+    Event,
+    Look,
+    Mail,
+    Notice,
+    Recipient,
+    Send,
+    Sent,
+    Take,
+    Withdraw,
+)
+from statekernel.kits.notices.wording import HEADING, line
+
+_UNANSWERED = (sk.Unavailable, sk.DeadlineExceeded, sk.OutcomeUnknown, sk.Staged)
+
+
+class Notices:
+    def __init__(self, store: sk.Store[Mail, Event]) -> None:
+        self._store = store
+
+    def send(
+        self,
+        to: Recipient,
+        text: str,
+        *,
+        priority: int = 0,
+        dedupe_key: str | None = None,
+        expires_seconds: float = DAY,
+        max_attempts: int = 1,
+        retry_seconds: float = 60.0,
+        key: str | None = None,
+    ) -> Sent:
+        """`key` is the dispatch's idempotency key."""
+        send = Send(to, text, priority, dedupe_key, expires_seconds, max_attempts, retry_seconds)
+        return self._store.dispatch(send, key=key).reply_as(Sent)
+
+    def take(self, reader: Recipient, *, limit: int = 20) -> list[Notice]:
+        """Use an attempt of each notice that is due for this reader, and give them."""
+        return self._store.dispatch(Take(reader, limit)).reply_as(list[Notice])
+
+    def acknowledge(self, id: int) -> Notice:
+        return self._store.dispatch(Acknowledge(id)).reply_as(Notice)
+
+    def withdraw(self, id: int) -> Notice:
+        """The notice's status says whether it was in time."""
+        return self._store.dispatch(Withdraw(id)).reply_as(Notice)
+
+    def look(self, id: int) -> Notice | None:
+        found = self._store.prepare(Look(id)).reply
+        return None if found is None else msgspec.convert(found, Notice)
+
+    def deliver(
+        self, hook: Hook, reply: HookReply | None = None, *, actor: str | None = None
+    ) -> HookReply | None:
+        """`reply`, with the notices for this hook's agent added to its context. Return it at once.
+
+        Only notices that will reach the model whole are taken. If the store does not answer,
+        `reply` is given unchanged, so that the mailbox never costs a handler its verdict.
+        """
+        opening = f"{reply.context}\n\n{HEADING}" if reply and reply.context else HEADING
+        room = hook.context_room(reply) - text_length(f"\n\n{HEADING}")
+        if room > 0:
+            with suppress(*_UNANSWERED):
+                if taken := self._take_in_time(hook, Recipient.of(hook, actor=actor), room):
+                    context = opening + "".join(map(line, taken))
+                    return msgspec.structs.replace(reply or HookReply(), context=context)
+        return reply
+
+    def _take_in_time(self, hook: Hook, reader: Recipient, room: int) -> list[Notice]:
+        # A preview waits for no writer and is never staged, and most hooks need no more.
+        due = msgspec.convert(self._store.prepare(Take(reader, 1, room)).reply, list[Notice])
+        if not due or due[0].attempted_at is None:
+            return []
+        # A take that an outbox sends after the hook has ended must find nothing. The time is
+        # reckoned from the store's clock, which may not be this machine's.
+        not_after = due[0].attempted_at + timedelta(seconds=hook.seconds_left)
+        take = Take(reader, room=room, not_after=not_after)
+        return self._store.dispatch(take).reply_as(list[Notice])
