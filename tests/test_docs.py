@@ -8,21 +8,25 @@ from pathlib import Path
 import pytest
 
 PROJECT = Path(__file__).parent.parent
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
+
+
+def name_of(page):
+    return str(page.relative_to(PROJECT))
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.S | re.M)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=name_of)
 def test_a_pages_python_runs(page, tmp_path):
     """A page's `python` blocks are one program. Fragments are marked `py`."""
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
     subprocess.run([sys.executable, "-W", "error", "page.py"], cwd=tmp_path, check=True)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
         path, _, anchor = link.partition("#")
@@ -33,10 +37,15 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_readmes_curl_lines_print_what_it_shows(start_worker, state_root, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "served"),
+    [("README.md", PROJECT / "examples/board.py"), ("docs/kits/kv.md", "kv=local.kv")],
+    ids=["readme", "kv"],
+)
+def test_curl_lines_print_what_the_page_shows(page, served, start_worker, state_root, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
-    worker = start_worker(PROJECT / "examples/board.py")
-    lines = blocks(PROJECT / "README.md", "console")[0].splitlines()
+    worker = start_worker(served)
+    lines = blocks(PROJECT / page, "console")[0].splitlines()
     script = "; echo\n".join(line[2:] for line in lines if line.startswith("$ "))
     script = script.replace("http://127.0.0.1:7457", worker.url).replace(".state", str(state_root))
     printed = subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout

@@ -33,7 +33,7 @@ def mcp(
         int | None, Option(min=0, max=65535, help="For --serve.", show_default="a free one")
     ] = None,
 ) -> None:
-    """Offer kits, and the definitions in some modules, as MCP tools, on standard input and output."""
+    """Offer kits and the definitions in some modules as MCP tools, on standard input and output."""
     if port is not None and not serve:
         raise InvalidInput("--port is the worker's port, so it needs --serve")
     if instance is not None:

@@ -28,7 +28,7 @@ class View:
         return self._entries[key]
 
     def _fetch(self, key: str) -> Entry:
-        """A past revision costs the whole state, so the head answers for a key that is as it was."""
+        """A past revision costs the whole state, so the head answers for an unchanged key."""
         part = self._store.part
         entry = part("entries", key, kind=Entry)
         since = entry.written if entry else part("complete_since", kind=int)

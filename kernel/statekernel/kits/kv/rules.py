@@ -32,8 +32,8 @@ def define(
     ):
         if type(value) is not int or not 1 <= value <= most:
             raise sk.InvalidDefinition(f"a kv's {setting}= is a whole number from 1 to {most}")
-    # A delete can enlarge the state, so this is more than the fullest kv of any settings needs.
-    state_bytes = 32 * MOST_LIVE_BYTES + 2560 * MOST_TOMBSTONES
+    # A delete can enlarge the state, so it has room for the most keys and the longest tombstones.
+    state_bytes = max(sk.Budgets().state_bytes, (1 << 20) + 16 * live_bytes + 2560 * tombstones)
     return sk.define_state(
         name,
         schema=State,
