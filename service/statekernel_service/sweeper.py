@@ -1,4 +1,6 @@
-"""Applies each served retention, to unwritten instances too; removes unused payloads."""
+"""Applies each served retention, to unwritten instances too; removes unused payloads
+and idle scratch folders.
+"""
 
 import asyncio
 import logging
@@ -12,6 +14,8 @@ from statekernel.core.retention import KEEP_ALL, microseconds
 from statekernel.engine.engine import Engine
 from statekernel.engine.maintenance import Pruner
 from statekernel.errors import origin_of
+from statekernel.kits.folders import sweeping
+from statekernel.locations import find_root
 from statekernel_service.catalog import Catalog
 
 log = logging.getLogger("statekernel.worker")
@@ -27,6 +31,8 @@ async def sweep_forever(catalog: Catalog) -> None:
     """
     one_at_a_time = asyncio.Lock()  # So that sweeps leave threads and turns for requests.
     async with asyncio.TaskGroup() as tasks:
+        for root in {find_root(state).path for state in catalog.definitions}:
+            tasks.create_task(_sweep_scratch(root))
         for definition, engine in catalog.served:
             repeat = partial(_repeat, definition, engine, one_at_a_time)
             if definition.retention != KEEP_ALL:
@@ -39,6 +45,12 @@ def pause_for(retention: Retention) -> float:
     keys = retention.keys if isinstance(retention.keys, timedelta) else None
     pauses = [microseconds(age) / 8e6 for age in (retention.age, keys, retention.idle) if age]
     return max(_SHORTEST_PAUSE, min([_LONGEST_PAUSE, *pauses]))
+
+
+async def _sweep_scratch(root: str) -> None:
+    while True:
+        await asyncio.to_thread(sweeping.sweep, root)
+        await asyncio.sleep(sweeping.PAUSE_SECONDS)
 
 
 async def _repeat(

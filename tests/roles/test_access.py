@@ -10,6 +10,8 @@ READS = {"GET /v1/states/{state}"} | {
 }
 WRITES |= {f"POST {ON}/preview": NOTE, f"POST {ON}/payloads": None}
 READS |= {f"GET {ON}/payloads/{{locator}}{end}" for end in ("", "/info")}
+LEDGER = f"GET {ON}/ledger"  # Whoever is let in learns that the state walked is no ledger.
+READS |= {LEDGER}
 # Well-formed, so that it is the role that is refused.
 LEASED = {"id": "e", "lease": "0" * 24}
 BODIES = WRITES | {f"POST {ON}/work/{verb}": LEASED for verb in ("extend", "resolve")}
@@ -43,7 +45,8 @@ def test_every_route_is_the_owners_alone_unless_it_is_listed_here(owner, holder)
 
     def status(client, route):
         method, path = route.split()
-        url = path.format(state="test.mine", instance="walked", name="any", locator=locator)
+        names = {"state": "test.mine", "instance": "walked", "app": "test", "folder": "data"}
+        url = path.format(name="any", locator=locator, **names)
         with client.stream(method, url, json=BODIES.get(route)) as response:
             return response.status_code
 
@@ -51,7 +54,8 @@ def test_every_route_is_the_owners_alone_unless_it_is_listed_here(owner, holder)
         assert status(revoked, route) == (200 if route in PUBLIC else 401), route
         if not route.endswith(OWN_RULES):
             for who, (client, allowed) in callers.items():
-                expected = 200 if route in allowed | FILTERED | PUBLIC | {DUE} else 403
+                admitted = 400 if route == LEDGER else 200
+                expected = admitted if route in allowed | FILTERED | PUBLIC | {DUE} else 403
                 assert status(client, route) == expected, (who, route)
     assert owner.get("/v1/states/test.mine/walked").json()["state"] == {"actors": ["agent"] * 6}
 

@@ -1,4 +1,8 @@
-"""Removing a store. Only our own files go, no symlink is followed, and nobody may be using it."""
+"""Removing a store. Only our own files go, no symlink is followed, and nobody may be using it.
+
+The root's scratch folders go with it. The data folders hold users' files, which no backup has, and
+stay.
+"""
 
 import os
 import shutil
@@ -10,6 +14,8 @@ import msgspec
 
 from statekernel import InvalidInput, Unavailable
 from statekernel.drivers.sqlite import backup
+from statekernel.kits.folders import sweeping
+from statekernel.kits.folders.folder import DATA
 from statekernel_client import discovery
 from statekernel_client.outbox.folder import Folder
 from statekernel_service import tokens
@@ -31,13 +37,16 @@ def purge(place: Place, confirm: Callable[[list[str]], None]) -> Purged:
         raise InvalidInput(f"{root} is a symlink; set STATEKERNEL_STATE_ROOT to the folder itself")
     with _unused(path, root) as planned:
         pass  # Nobody is kept waiting while a person makes up their mind.
-    if planned:
-        confirm(["Remove these for good:", *(f"  {name}" for name in planned)])
+    scratches = sweeping.scratches_of(root) if root else []
+    if planned or scratches:
+        confirm(_plan(planned + scratches, root))
     with _unused(path, root) as ours:
         removed = ours if planned else []
         # The database goes after its log, which left alone would look like damage.
         for name in sorted(removed, key=lambda name: (name == path, name.endswith("-wal"))):
             (shutil.rmtree if os.path.isdir(name) else os.unlink)(name)
+        if root and scratches:
+            removed = removed + sweeping.remove_scratches_of(root)
     if root is None or not os.path.isdir(root):
         return Purged(removed, [])
     if removed:
@@ -47,6 +56,13 @@ def purge(place: Place, confirm: Callable[[list[str]], None]) -> Purged:
         os.rmdir(root)
         return Purged(removed, [])
     return Purged(removed, sorted(os.path.join(root, name) for name in os.listdir(root)))
+
+
+def _plan(doomed: list[str], root: str | None) -> list[str]:
+    lines = ["Remove these for good:", *(f"  {name}" for name in doomed)]
+    if root and os.path.isdir(data := os.path.join(root, DATA)):
+        lines.append(f"The files in {data} are kept.")
+    return lines
 
 
 @contextmanager

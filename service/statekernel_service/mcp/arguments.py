@@ -8,7 +8,7 @@ from msgspec import Meta
 from statekernel import InvalidInput
 from statekernel.core.schemas import json_schema
 
-A = TypeVar("A", bound="Arguments")
+A = TypeVar("A", bound=msgspec.Struct)
 At = int | str | None
 
 

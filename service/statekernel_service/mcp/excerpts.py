@@ -38,7 +38,7 @@ def _outline(part: Raw, pointer: str, offset: int) -> Json:
     else:
         named = members.items() if isinstance(members, dict) else enumerate(members)
         rest = islice(named, min(offset, len(members)), None)
-        parts = _fitting(_entry(pointer, str(name), value) for name, value in rest)
+        parts = fitting(_entry(pointer, str(name), value) for name, value in rest)
         shown = {"parts": parts}
         advice = "This is too large to show. Ask again with the `pointer` of one of its parts."
         count, end = len(members), offset + len(parts)
@@ -54,7 +54,7 @@ def _entry(pointer: str, name: str, value: Raw) -> Json:
 
 def of_page(page: Page) -> Json:
     """As many changes as fit. `cursor` is where they end, so paging on misses none."""
-    changes = _fitting(map(_change, page.changes))
+    changes = fitting(map(_change, page.changes))
     cursor = page.cursor if len(changes) == len(page.changes) else changes[-1]["cursor"]
     return {"changes": changes, "head": page.head, "cursor": cursor}
 
@@ -75,8 +75,8 @@ def of_preview(preview: Preview) -> Json:
 
 def of_pending(pending: Pending) -> Json:
     """As many of each kind as fit. The counts are of all."""
-    effects = _fitting(map(_work, pending.effects), RESULT_BYTES // 2)
-    timers = _fitting(map(_work, pending.timers), RESULT_BYTES // 2)
+    effects = fitting(map(_work, pending.effects), RESULT_BYTES // 2)
+    timers = fitting(map(_work, pending.timers), RESULT_BYTES // 2)
     return {**msgspec.structs.asdict(pending), "effects": effects, "timers": timers}
 
 
@@ -93,7 +93,7 @@ def clipped(value: object, limit: int = RESULT_BYTES // 2) -> object:
     return {"too_large": len(encoded), "begins": encoded[:_PREVIEW].decode(errors="ignore")}
 
 
-def _fitting(items: Iterable[Json], room: int = RESULT_BYTES) -> list[Json]:
+def fitting(items: Iterable[Json], room: int = RESULT_BYTES) -> list[Json]:
     """The first items, as far as they fit, and always at least one."""
     taken: list[Json] = []
     for item in items:

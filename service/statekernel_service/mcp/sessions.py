@@ -16,6 +16,7 @@ from statekernel import Budgets
 from statekernel.core.events import SPELLING_ALLOWANCE
 from statekernel_service.catalog import Catalog
 from statekernel_service.mcp.endpoint import SEAT
+from statekernel_service.mcp.folders import FolderTools
 from statekernel_service.mcp.seat import Seat
 from statekernel_service.mcp.server import Context, create_server
 from statekernel_service.mcp.stores import LocalStores
@@ -26,9 +27,10 @@ async def run(catalog: Catalog, started: asyncio.Future[ASGIApp]) -> None:
     """Give `started` the application, and keep its sessions until cancelled."""
     definitions = list(catalog.definitions.values())
     largest = max(Budgets().event_bytes, *(each.budgets.event_bytes for each in definitions))
+    tools = Tools(definitions, LocalStores(catalog), FolderTools(catalog.definitions))
     # The SDK's own checks of Host and Origin stay off, as `Guard` has made them.
     manager = StreamableHTTPSessionManager(
-        create_server(Tools(definitions, LocalStores(catalog)), _seat_of),
+        create_server(tools, _seat_of),
         max_request_body_size=SPELLING_ALLOWANCE * largest,
     )
 

@@ -16,6 +16,7 @@ from statekernel_client import wire
 from statekernel_service.mcp import excerpts
 from statekernel_service.mcp.arguments import At, Changes, Read, Send, parse, schema_of
 from statekernel_service.mcp.excerpts import Json
+from statekernel_service.mcp.folders import CALLS, WRITING, FolderTools
 from statekernel_service.mcp.naming import Action, by_name
 from statekernel_service.mcp.seat import Seat
 from statekernel_service.mcp.stores import Stores
@@ -24,10 +25,15 @@ _MOST_PENDING = 100
 
 
 class Tools:
-    def __init__(self, definitions: Sequence[Definition[Any, Any]], stores: Stores) -> None:
+    def __init__(
+        self,
+        definitions: Sequence[Definition[Any, Any]],
+        stores: Stores,
+        folders: FolderTools | None = None,
+    ) -> None:
         # No other process can reach a request scope.
         self.definitions = {each.name: each for each in definitions if each.lifetime != "request"}
-        self.stores = stores
+        self.stores, self._folders = stores, folders
         self._actions = by_name(self._all_actions())
 
     def _all_actions(self) -> Iterator[Action]:
@@ -40,12 +46,14 @@ class Tools:
             {"name": name, **self._describe(action, seat)}
             for name, action in self._actions.items()
             if self._allows(seat, action)
-        ]
+        ] + (self._folders.listed(seat.caller) if self._folders else [])
 
     def writes(self, name: str) -> bool:
-        return name in self._actions and self._actions[name].kind == "event"
+        return name in WRITING or (name in self._actions and self._actions[name].kind == "event")
 
     async def call(self, seat: Seat, name: str, given: Json) -> Json:
+        if self._folders and name in CALLS:
+            return await self._folders.call(seat.caller, name, given)
         action = self._actions.get(name)
         if action is None:
             raise InvalidInput(f"there is no tool named {name[:64]!r}")
