@@ -8,7 +8,7 @@ from statekernel.backend import Info
 from statekernel.core.budgets import Budgets
 from statekernel.core.changes import Change, Page
 from statekernel.core.context import Context
-from statekernel.core.definition import Definition, define_state
+from statekernel.core.definition import Definition, Lifetime, define_state
 from statekernel.core.events import EffectOutcome, Event
 from statekernel.core.reports import ConsumerStatus, Migrated, Pruned, Verified
 from statekernel.core.retention import Retention
@@ -100,6 +100,7 @@ __all__ = [
     "InvalidInput",
     "InvalidState",
     "LeaseLost",
+    "Lifetime",
     "LifetimeMismatch",
     "Log",
     "Migrated",

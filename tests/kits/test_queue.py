@@ -110,15 +110,18 @@ def test_calls_that_find_nothing_commit_nothing(memory_store):
 
 
 @pytest.mark.parametrize("limit", [{"max_items": 2}, {"max_bytes": 6}])
-def test_a_full_queue_refuses_a_put_until_a_dead_letter_can_make_room(memory_store, limit):
+def test_a_full_queue_refuses_a_put_and_drops_no_dead_letter(memory_store, limit):
     jobs = Queue(memory_store(queue.define("t.queue", max_attempts=1, **limit)))
     jobs.put("a"), jobs.put("b")
     taken = jobs.take()
     with pytest.raises(sk.BudgetExceeded, match=next(iter(limit))):
         jobs.put("c")
     jobs.nack(taken)
+    with pytest.raises(sk.BudgetExceeded, match="clear-dead"):
+        jobs.put("c")
+    assert jobs.clear_dead() == 1
     jobs.put("c")
-    assert jobs.status() == queue.Status(size=2, bytes=6, dropped=1, ready_in=0)
+    assert jobs.status() == queue.Status(size=2, bytes=6, ready_in=0)
     assert [jobs.take().item, jobs.take().item] == ["b", "c"]
 
 

@@ -46,7 +46,7 @@ def define(
     per_session: int = 1,
     max_active: int = 4,
     keep_finished: int = 500,
-    lifetime: Literal["process", "workspace-durable", "external"] = "workspace-durable",
+    lifetime: sk.Lifetime = "workspace-durable",
     retention: sk.Retention | None = None,
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[ExecutionsState, ExecutionsEvent]:

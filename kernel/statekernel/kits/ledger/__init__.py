@@ -45,7 +45,7 @@ __all__ = [
 def define(
     name: str,
     *,
-    lifetime: Literal["request", "process", "workspace-durable", "external"] = "workspace-durable",
+    lifetime: sk.Lifetime = "workspace-durable",
     budgets: sk.Budgets | None = None,
     retention: sk.Retention | None = None,
     writers: Mapping[str, Collection[str]] | None = None,

@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping
 from datetime import timedelta
 from itertools import islice
 from math import inf
-from typing import Literal
 
 import msgspec
 
@@ -38,7 +37,7 @@ def define(
     *,
     max_pending: int = 1000,
     max_per_recipient: int = 50,
-    lifetime: Literal["request", "process", "workspace-durable", "external"] = "workspace-durable",
+    lifetime: sk.Lifetime = "workspace-durable",
     retention: sk.Retention = _RETENTION,
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[Mail, Event]:

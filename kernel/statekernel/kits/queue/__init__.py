@@ -54,11 +54,11 @@ def define(
     max_attempts: int = 5,
     max_items: int = _ITEMS,
     max_bytes: int = _BYTES,
-    lifetime: Literal["process", "workspace-durable", "external"] = "workspace-durable",
+    lifetime: sk.Lifetime = "workspace-durable",
     retention: sk.Retention | None = None,
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[QueueState, QueueEvent]:
-    """At `max_items` or `max_bytes`, a put drops the oldest dead letters, or else is refused."""
+    """At `max_items` or `max_bytes`, a put is refused. Dead letters count until cleared."""
     if not all(type(limit) is int and limit > 0 for limit in (max_attempts, max_items, max_bytes)):
         raise sk.InvalidDefinition(
             "max_attempts, max_items and max_bytes are whole numbers, 1 or more"

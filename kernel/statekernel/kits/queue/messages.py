@@ -73,7 +73,7 @@ class ClearDead(Struct, forbid_unknown_fields=True):
 
 
 class GetStatus(Struct, forbid_unknown_fields=True):
-    """Replies {size, bytes, dropped, ready_in}, without a commit."""
+    """Replies {size, bytes, ready_in}, without a commit."""
 
 
 QueueEvent = Put | Take | Ack | Nack | Extend | ListDead | Requeue | ClearDead | GetStatus
@@ -115,7 +115,5 @@ class Status(Struct, frozen=True):
     size: int
     """Every item held: ready, delayed, leased or dead."""
     bytes: int
-    dropped: int
-    """The dead letters that have made room for new items."""
     ready_in: float | None
     """Seconds until `take` would give an item, if nothing else happens; None for never."""

@@ -52,7 +52,6 @@ class QueueState(msgspec.Struct):
     live: sk.Table[index.Node] = msgspec.field(default_factory=sk.Table[index.Node])
     spent: sk.Table[index.Node] = msgspec.field(default_factory=sk.Table[index.Node])
     bytes: int = 0
-    dropped: int = 0
 
 
 class Rules(msgspec.Struct, frozen=True):
@@ -92,22 +91,19 @@ class Rules(msgspec.Struct, frozen=True):
             case GetStatus():
                 due = index.earliest(state.live)
                 ready_in = None if due is None else max(due - now, 0) / _SECOND
-                ctx.reply(Status(len(state.items), state.bytes, state.dropped, ready_in))
+                ctx.reply(Status(len(state.items), state.bytes, ready_in))
                 ctx.skip()
 
     def _put(self, state: QueueState, id: str, event: Put, now: int) -> None:
         size = len(sk.to_json(event.item))
         if size > ITEM_BYTES:
             raise _over(f"the item, at {size} bytes, is too large", "item_bytes", ITEM_BYTES)
-        while (too_many := len(state.items) >= self.max_items) or (
-            state.bytes + size > self.max_bytes
-        ):
-            dead = next(index.due_by(state.spent, now), None)
-            if dead is None:
-                budget = "max_items" if too_many else "max_bytes"
-                raise _over("the queue is full", budget, getattr(self, budget))
-            _remove(state, dead)
-            state.dropped += 1
+        too_many = len(state.items) >= self.max_items
+        if too_many or state.bytes + size > self.max_bytes:
+            budget = "max_items" if too_many else "max_bytes"
+            dead = next(index.due_by(state.spent, now), None) is not None
+            advice = "; `clear-dead` or `requeue` its dead letters" if dead else ""
+            raise _over(f"the queue is full{advice}", budget, getattr(self, budget))
         state.items[id] = Entry(event.item, size, event.priority)
         state.bytes += size
         _set_due(state, id, _after(now, event.delay))
