@@ -14,6 +14,15 @@ from statekernel_service.api.requests import while_connected
 # An export reads from one transaction, which keeps the write-ahead log from being emptied.
 _STALLED_SECONDS = 300
 
+INERT = {
+    "content-type": "application/octet-stream",
+    "content-disposition": "attachment",
+    "x-content-type-options": "nosniff",
+    "content-security-policy": "sandbox; default-src 'none'",
+    "cache-control": "no-store",
+}
+"""Headers under which no browser runs or shows a user's bytes."""
+
 
 class Download(Response):
     def __init__(

@@ -16,9 +16,8 @@ from statekernel import InvalidInput, Unavailable
 from statekernel.kits.folders import Entry, Folder
 from statekernel_client.payloads import BYTES
 from statekernel_service import folder_access
-from statekernel_service.api.download import Download
+from statekernel_service.api.download import INERT, Download
 from statekernel_service.api.openapi import documented, documented_text
-from statekernel_service.api.payloads import _INERT
 from statekernel_service.api.requests import caller_of, catalog_of, header
 from statekernel_service.api.responses import json_response
 
@@ -93,7 +92,7 @@ async def read_file(request: Request, query: Annotated[ReadQuery, Query()]) -> R
     if query.offset > size:
         pieces.close()
         raise InvalidInput(f"the offset is beyond the file's {size} bytes")
-    return Download(pieces, _INERT | {"content-length": str(size - query.offset)})
+    return Download(pieces, INERT | {"content-length": str(size - query.offset)})
 
 
 @router.put("/file", **documented(FolderChange, body=BYTES))

@@ -112,7 +112,7 @@ def _complete(path: str, method: str, operation: dict[str, Any], problems: dict[
     if path in PUBLIC_PATHS:
         operation["security"] = []
     for status in problems:
-        of_a_state = "{state}" in path or path == "/v1/due"
+        of_a_state = "{state}" in path or path.startswith(("/v1/due", "/v1/folders"))
         possible = method != "get" or (of_a_state and status not in _WRITES_ONLY)
         if possible or status == 403 or (status in (400, 401) and path not in PUBLIC_PATHS):
             answers[str(status)] = {"$ref": f"#/components/responses/Problem{status}"}

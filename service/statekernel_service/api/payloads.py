@@ -13,7 +13,7 @@ from statekernel.core.payload_ref import PayloadRef
 from statekernel.core.payloads import CHUNK_BYTES, check_size, verified
 from statekernel.engine.payloads import Upload
 from statekernel_client.payloads import BYTES
-from statekernel_service.api.download import Download
+from statekernel_service.api.download import INERT, Download
 from statekernel_service.api.openapi import documented, documented_text
 from statekernel_service.api.requests import catalog_of, header, instance_of, no_query
 from statekernel_service.api.responses import json_response
@@ -21,13 +21,6 @@ from statekernel_service.api.responses import json_response
 router = APIRouter(prefix="/v1/states/{state}/{instance}/payloads", tags=["payloads"])
 
 # Whatever the bytes look like, a browser saves them and runs nothing.
-_INERT = {
-    "content-type": BYTES,
-    "content-disposition": "attachment",
-    "x-content-type-options": "nosniff",
-    "content-security-policy": "sandbox; default-src 'none'",
-    "cache-control": "no-store",
-}
 
 
 class PayloadQuery(BaseModel, extra="forbid"):
@@ -67,7 +60,7 @@ async def get_payload(request: Request, query: Annotated[PayloadQuery, Query()])
     if not query.offset:
         chunks = verified(instance.address, ref, chunks)
     headers = {"content-length": str(ref.size - query.offset), "etag": f'"{ref.sha256}"'}
-    return Download(chunks, _INERT | headers)
+    return Download(chunks, INERT | headers)
 
 
 @router.get("/{locator}/info", dependencies=[Depends(no_query)], **documented(PayloadRef))

@@ -164,5 +164,5 @@ def _losses(repair: Repair) -> Iterator[str]:
 def purge(app: App = None, url: Url = None, yes: Yes = False, as_json: Json = False) -> None:
     """Remove a store for good: statekernel's own files, and no others."""
     done = purging.purge(one_place(app, url), partial(output.confirm, yes=yes))
-    left = f" Left, as they are not ours: {', '.join(done.left)}" if done.left else ""
+    left = f" Kept: {', '.join(done.left)}" if done.left else ""
     output.report(done, f"Removed {len(done.removed)} file(s).{left}", as_json)

@@ -26,6 +26,7 @@ def mcp(
         str | None, Option(metavar="NAME", help="By default, the one that a hook here gets.")
     ] = None,
     read_only: Annotated[bool, Option("--read-only", help="Offer no tool that writes.")] = False,
+    folders: Annotated[bool, Option("--folders", help="Also offer the folder tools.")] = False,
     serve: Annotated[
         bool, Option("--serve", help="Also run the worker, or stand by to take it over.")
     ] = False,
@@ -45,6 +46,7 @@ def mcp(
     logs.configure("text", "warning")
     # The SDK and FastAPI are slow to import, and --help needs neither.
     from statekernel_service.mcp import stdio, stores
+    from statekernel_service.mcp.folders import FolderTools
     from statekernel_service.mcp.tools import Tools
 
     definitions = loading.load_definitions(modules)
@@ -60,7 +62,8 @@ def mcp(
             found = stores.RemoteStores(definitions, stores.FixedWorker(target))
         else:
             found = stores.LocalStores(Catalog(definitions, target))
-        stdio.converse(Tools(definitions, found), seat, source, sink)
+        files = FolderTools([each.name for each in definitions], granted=True) if folders else None
+        stdio.converse(Tools(definitions, found, files), seat, source, sink)
 
 
 def _take_standard_streams() -> tuple[TextIO, TextIO]:

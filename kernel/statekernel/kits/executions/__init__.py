@@ -1,7 +1,6 @@
 """Runs that follow a table of steps, under slots that limit how many are active."""
 
 from collections.abc import Collection, Mapping
-from typing import Literal
 
 import statekernel as sk
 from statekernel.kits.executions.helper import Executions

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -21,7 +21,7 @@ def define(
     *,
     live_bytes: int = 512 << 10,
     tombstones: int = 1000,
-    lifetime: Literal["request", "process", "workspace-durable", "external"] = "workspace-durable",
+    lifetime: sk.Lifetime = "workspace-durable",
     retention: sk.Retention | None = None,
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[State, Event]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 import statekernel as sk
 from statekernel.kits.ledger.board import Board, Item, Stage, reduce

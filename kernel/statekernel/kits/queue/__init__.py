@@ -1,7 +1,6 @@
 """A work queue with priorities, delays, leases and dead letters. An item is acknowledged once."""
 
 from collections.abc import Collection, Mapping
-from typing import Literal
 
 import statekernel as sk
 from statekernel.kits.queue.helper import Queue
