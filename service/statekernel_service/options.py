@@ -21,6 +21,7 @@ class Options(msgspec.Struct, kw_only=True):
     store: str | None = None
     allow_hosts: list[str] = []
     allow_origins: list[str] = []
+    static: str | None = None
     idle_exit: float | None = None
     effect_threads: int = DEFAULT_EFFECT_THREADS
     effect_lease: float = DEFAULT_LEASE

@@ -93,8 +93,9 @@ class Keyring:
         self._callers: dict[str, Caller] = {}
 
     def caller(self, token: bytes) -> Caller | None:
-        if not token.startswith(PREFIX.encode()):
-            return None
+        return self.holder(sha256(token).hexdigest()) if token.startswith(PREFIX.encode()) else None
+
+    def holder(self, digest: str) -> Caller | None:
         try:
             if (content := _content(self._root)) != self._content:
                 grants = _decode(self._root, content)
@@ -102,7 +103,7 @@ class Keyring:
                 self._content = content
         except Corrupt:
             return None
-        return self._callers.get(sha256(token).hexdigest())
+        return self._callers.get(digest)
 
 
 def _content(root: str) -> bytes:

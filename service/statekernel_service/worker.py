@@ -76,7 +76,7 @@ def serve(
             report(logging.INFO, "ready", "serving", url=url, root=root, states=states)
             systemd.notify("READY=1")
 
-        app = create_app(catalog, access, root_faults)
+        app = create_app(catalog, access, root_faults, options.static)
         scheduler = Scheduler(catalog, options)
         _Server(app, catalog, scheduler, ready, options.idle_exit, stop).run(sockets)
     report(logging.INFO, "stopped", "the store is closed")
@@ -180,4 +180,6 @@ def _banner(url: str, root: str, catalog: Catalog) -> str:
     if url.startswith("unix://"):
         where = f"--unix-socket {shlex.quote(url[len('unix://') :])} http://localhost/v1/states"
     lines.append(f'Try:\n  curl --noproxy "*" -H "Authorization: Bearer {token}" {where}')
+    if url.startswith("http"):
+        lines.append("To watch it in a browser:\n  statekernel open")
     return "\n".join(lines)

@@ -1,6 +1,10 @@
-"""The first thing that every request meets: Host, Origin and token, streams included."""
+"""The first thing that every request meets: Host, Origin and credential, streams included.
+
+A path outside the API goes to the site, which needs no credential and cannot reach any state.
+"""
 
 from functools import partial
+from hashlib import sha256
 from hmac import compare_digest
 
 from starlette.requests import ClientDisconnect
@@ -17,12 +21,15 @@ from statekernel import (
 from statekernel.core.names import check_name
 from statekernel.errors import origin_of
 from statekernel_client import wire
+from statekernel_service.api import cookie
 from statekernel_service.api.responses import log, problem_response
 from statekernel_service.api.revocation import Revocable
 from statekernel_service.callers import THE_OWNER, Caller
+from statekernel_service.sessions import Sessions
 from statekernel_service.tokens import Keyring
 
 PUBLIC_PATHS = ("/healthz",)
+_API_PREFIX, _API_PATHS = "/v1/", ("/mcp", "/metrics", "/openapi.json")
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _ROLE = wire.ROLE_HEADER.encode()
 
@@ -38,6 +45,7 @@ class Access:
     def __init__(self, token: str, hosts: list[str], origins: list[str], root: str) -> None:
         self._token = token.encode()
         self._keyring = Keyring(root)
+        self.sessions = Sessions(self._token, self._keyring, root)
         self._hosts = {_without_port(host.encode()) for host in (*_LOOPBACK, *hosts)}
         self.origins = [origin.lower().rstrip("/") for origin in origins]
 
@@ -46,8 +54,9 @@ class Access:
         if _without_port(host) not in self._hosts:
             raise Forbidden("this Host is not allowed; serve with --allow-host NAME to accept it")
         origin = headers.get(b"origin")
-        own = origin is None or origin in (b"http://" + host, b"https://" + host)
-        if not own and origin is not None and origin.decode("latin-1") not in self.origins:
+        if origin is None or cookie.is_own_origin(headers):
+            return
+        if origin.decode("latin-1") not in self.origins:
             raise Forbidden("this Origin is not allowed; serve with --allow-origin to accept it")
 
     def bearer(self, headers: dict[bytes, bytes]) -> Caller:
@@ -60,8 +69,14 @@ class Access:
         raise Unauthorized(
             f"{'the token is not known here' if token else 'no token was sent'}. Send "
             "`Authorization: Bearer` with STATEKERNEL_TOKEN, or else with the `token` file in the "
-            "state root, which the Python client uses only for the exact URL in worker.json"
+            "state root, which the Python client uses only for the exact URL in worker.json. For "
+            "a browser, run `statekernel open`"
         )
+
+    def role_token_digest(self, headers: dict[bytes, bytes]) -> str | None:
+        if self.bearer(headers) is THE_OWNER:
+            return None
+        return sha256(headers[b"authorization"].partition(b" ")[2].strip()).hexdigest()
 
 
 def _acting(bearer: Caller, role: bytes) -> Caller:
@@ -72,9 +87,18 @@ def _acting(bearer: Caller, role: bytes) -> Caller:
     return Caller(check_name(role.decode("latin-1"), "role"))
 
 
+def _admit(scope: Scope, bearer: Caller) -> Caller:
+    role = scope["statekernel.headers"].get(_ROLE)
+    scope["statekernel.caller"] = bearer if role is None else _acting(bearer, role)
+    if b"%2f" in scope["raw_path"].lower():
+        # Routing sees the decoded path, where the name would select another route.
+        raise InvalidInput("a state or an instance name cannot hold a slash")
+    return bearer
+
+
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
+    def __init__(self, app: ASGIApp, site: ASGIApp, access: Access) -> None:
+        self._app, self._site, self._access = app, site, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = False
@@ -87,14 +111,13 @@ class Guard:
         try:
             headers = scope["statekernel.headers"] = dict(scope["headers"])
             self._access.check_source(headers)
-            bearer = None
-            if scope["path"] not in PUBLIC_PATHS:
-                bearer, role = self._access.bearer(headers), headers.get(_ROLE)
-                scope["statekernel.caller"] = bearer if role is None else _acting(bearer, role)
-            if b"%2f" in scope["raw_path"].lower():
-                # Routing sees the decoded path, where the name would select another route.
-                raise InvalidInput("a state or an instance name cannot hold a slash")
-            if bearer is None or bearer is THE_OWNER:
+            path = scope["path"]
+            if not (path.startswith(_API_PREFIX) or path in _API_PATHS):
+                public = self._app if path in PUBLIC_PATHS else self._site
+                await public(scope, receive, watched_send)
+            elif b"authorization" not in headers and (value := cookie.sent(headers)):
+                await self._in_session(value, scope, receive, watched_send)
+            elif _admit(scope, self._access.bearer(headers)) is THE_OWNER:
                 await self._app(scope, receive, watched_send)
             else:
                 check = partial(self._access.bearer, headers)
@@ -111,3 +134,20 @@ class Guard:
             error = kind(f"the worker failed with {origin_of(fault)}")
         if not started:
             await problem_response(error)(scope, receive, send)
+
+    async def _in_session(self, value: str, scope: Scope, receive: Receive, send: Send) -> None:
+        async def shielded_send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = dict(message["headers"]) | cookie.ANSWER_HEADERS
+                message = {**message, "headers": list(headers.items())}
+            await send(message)
+
+        headers, sessions = scope["statekernel.headers"], self._access.sessions
+        session = scope["statekernel.session"] = sessions.resume(value, headers[b"host"])
+        cookie.check_use(scope["method"], scope["path"], headers)
+        _admit(scope, session.caller)
+        if scope["method"] == "DELETE":  # Logging out must outlive the session that it ends.
+            await self._app(scope, receive, shielded_send)
+        else:
+            check = partial(sessions.check, session)
+            await Revocable(check, receive, shielded_send).run(self._app, scope)

@@ -27,6 +27,7 @@ _COMMANDS = {
     "ledger": ("ledger",),
     "care": ("backup", "restore", "doctor", "repair", "purge"),
     "serve": ("serve",),
+    "open": ("open",),
     "mcp": ("mcp",),
     "token": ("token",),
     "outbox": ("outbox",),

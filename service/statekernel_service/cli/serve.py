@@ -1,6 +1,8 @@
 """`statekernel serve`."""
 
 import logging
+import os
+import re
 from typing import Annotated
 
 from typer import Exit, Option
@@ -13,6 +15,8 @@ from statekernel_service.cli.options import Kits, Modules
 from statekernel_service.kit_references import with_kits
 from statekernel_service.loading import load_definitions, load_handlers
 from statekernel_service.options import DEFAULT_EFFECT_THREADS, LogFormat, LogLevel, Options
+
+_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/?#@*\s]+/?", re.IGNORECASE)
 
 
 def _positive(seconds: float | None) -> float | None:
@@ -27,6 +31,29 @@ def _lease(seconds: float) -> float:
     return seconds
 
 
+def _servable(folder: str | None) -> str | None:
+    if folder is None:
+        return None
+    from statekernel_service.workbench.files import check_servable  # Starlette is slow to import.
+
+    check_servable(folder)
+    return os.path.abspath(folder)
+
+
+def _origins(origins: list[str] | None) -> list[str] | None:
+    if not all(map(_ORIGIN.fullmatch, origins or ())):
+        raise InvalidInput("--allow-origin takes one exact origin, such as http://localhost:5173")
+    return origins
+
+
+Static = Annotated[
+    str | None,
+    Option(metavar="DIR", callback=_servable, help="Serve this folder's files at /, to anyone."),
+]
+AllowOrigin = Annotated[
+    list[str] | None,
+    Option(metavar="ORIGIN", callback=_origins, help="Another origin whose pages may call."),
+]
 IdleExit = Annotated[
     float | None,
     Option(
@@ -53,9 +80,8 @@ def serve(
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="A Host to accept besides loopback.")
     ] = None,
-    allow_origin: Annotated[
-        list[str] | None, Option(metavar="ORIGIN", help="Another origin whose pages may call.")
-    ] = None,
+    allow_origin: AllowOrigin = None,
+    static: Static = None,
     reload: Annotated[bool, Option("--reload", help="Restart when the code changes.")] = False,
     idle_exit: IdleExit = None,
     effect_threads: Annotated[
@@ -76,6 +102,7 @@ def serve(
         store=store,
         allow_hosts=allow_host or [],
         allow_origins=allow_origin or [],
+        static=static,
         idle_exit=idle_exit,
         effect_threads=effect_threads,
         effect_lease=effect_lease,

@@ -11,7 +11,7 @@ from statekernel import InvalidInput
 from statekernel.locations import setting
 from statekernel_service.cli.options import Json, Kits, Modules
 from statekernel_service.cli.output import print_json
-from statekernel_service.cli.serve import IdleExit
+from statekernel_service.cli.serve import AllowOrigin, IdleExit, Static
 from statekernel_service.kit_references import names_a_kit, with_kits
 from statekernel_service.loading import load_definitions, names_a_file
 from statekernel_service.managers import Launch, Launchd, Systemd, installed
@@ -38,6 +38,8 @@ def install(
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = DEFAULT_PORT,
     socket: Annotated[bool, Option("--socket", help="Start at the first connection.")] = False,
     idle_exit: IdleExit = None,
+    static: Static = None,
+    allow_origin: AllowOrigin = None,
     log_format: LogFormat = "text",
     name: Name = None,
     manager: Kind = None,
@@ -53,6 +55,8 @@ def install(
         raise InvalidInput("--idle-exit needs --socket, or nothing would start the worker again")
     options = ["--port", str(port), "--log-format", log_format, "--log-level", "info"]
     options += ["--idle-exit", str(idle_exit)] if idle_exit else []
+    options += ["--static", static] if static else []
+    options += [word for origin in allow_origin or () for word in ("--allow-origin", origin)]
     wanted = chosen.render(_launch(with_kits(modules, kits), options, port if socket else None))
     for variable in filter(setting, ("STATEKERNEL_TOKEN", "STATEKERNEL_URL")):
         print(f"{variable} can be a secret, so the service is not given it", file=sys.stderr)

@@ -1,0 +1,73 @@
+"""The session's cookie: its form, and the few requests that it is good for.
+
+A browser sends a host's cookies to every port. So a page on another port must not be able to use
+this one, and a server there that has seen it must not be able to destroy history, reach files, run
+hooks or tools, or prolong its stay. A route is closed to the cookie until it is listed here.
+"""
+
+import re
+
+from starlette.requests import cookie_parser
+from starlette.responses import Response
+
+from statekernel import Forbidden
+from statekernel_service.sessions import SESSION_SECONDS
+
+HEADER = "Statekernel-Browser"
+
+# A payload may be HTML, which must not run as a page of the origin that has the cookie.
+ANSWER_HEADERS = {
+    b"content-security-policy": b"sandbox; default-src 'none'; frame-ancestors 'none'",
+    b"cross-origin-resource-policy": b"same-origin",
+    b"x-content-type-options": b"nosniff",
+    b"cache-control": b"no-store",
+}
+
+_INSTANCE = "/v1/states/[^/]+/[^/]+"
+_ALLOWED = re.compile(
+    "|".join(
+        (
+            r"GET /(metrics|openapi\.json)",
+            r"GET /v1/(due|runtime|session|stream|openapi\.json|states(/[^/]+)?)",
+            f"GET {_INSTANCE}(/(changes|info|stream|work|consumers|ledger|verify))?",
+            f"GET {_INSTANCE}/payloads/[^/]+(/info)?",
+            f"POST {_INSTANCE}/(dispatch|batch|preview|fork|payloads)",
+            "DELETE /v1/session",
+        )
+    )
+)
+
+
+def _name(host: bytes) -> str:
+    port = host.rpartition(b":")[2]
+    return f"statekernel-{port.decode()}" if port.isdigit() else "statekernel"
+
+
+def sent(headers: dict[bytes, bytes]) -> str | None:
+    cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
+    return cookies.get(_name(headers[b"host"]))
+
+
+def give(response: Response, host: bytes, value: str, *, secure: bool) -> None:
+    response.set_cookie(
+        _name(host), value, SESSION_SECONDS, secure=secure, httponly=True, samesite="strict"
+    )
+
+
+def take_back(response: Response, host: bytes) -> None:
+    response.delete_cookie(_name(host), httponly=True, samesite="strict")
+
+
+def is_own_origin(headers: dict[bytes, bytes]) -> bool:
+    origin, host = headers.get(b"origin"), headers[b"host"]
+    return origin is None or origin in (b"http://" + host, b"https://" + host)
+
+
+def check_use(method: str, path: str, headers: dict[bytes, bytes]) -> None:
+    site = headers.get(b"sec-fetch-site", b"none")
+    if site not in (b"same-origin", b"none") or not is_own_origin(headers):
+        raise Forbidden("the cookie serves the worker's own pages; another origin needs a token")
+    if method not in ("GET", "HEAD") and headers.get(HEADER.lower().encode()) != b"1":
+        raise Forbidden(f"a write that relies on the cookie must send `{HEADER}: 1`")
+    if not _ALLOWED.fullmatch(f"{'GET' if method == 'HEAD' else method} {path}"):
+        raise Forbidden("a browser's session may read, dispatch and fork; this route needs a token")

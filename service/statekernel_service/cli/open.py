@@ -1,0 +1,59 @@
+"""`statekernel open`: into the worker's pages, by a link that works once and holds no token."""
+
+import os
+import sys
+import webbrowser
+from contextlib import closing
+from typing import Annotated, Any
+
+import msgspec
+from typer import Argument, Option
+
+from statekernel import InvalidInput, connect
+from statekernel_client.connection import Connection
+from statekernel_service.cli import options, output, storage
+from statekernel_service.cli.listing import _running_worker
+
+
+def open(
+    path: Annotated[str, Argument(help="Where to land, such as /docs.")] = "/",
+    role: Annotated[
+        str | None, Option("--role", metavar="ROLE", help="A lesser role to act as.")
+    ] = None,
+    read_only: Annotated[bool, Option("--read-only", help="Let the browser only read.")] = False,
+    only_print: Annotated[bool, Option("--print", help="Do not start a browser.")] = False,
+    app: options.App = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Log a browser in to the Workbench, or to your own page."""
+    target = connect.configured_target(url)
+    worker = (target.url if target and (url or target.is_worker) else _running_worker(app)).rstrip(
+        "/"
+    )
+    if not worker.startswith(("http://", "https://")):
+        raise InvalidInput(
+            "a browser needs a worker with an http or https URL; beside --uds, serve with --port"
+        )
+    asked = {
+        "path": path if path.startswith("/") else f"/{path}",
+        "role": role,
+        "read_only": read_only,
+        "secure": worker.startswith("https://"),
+    }
+    body, decode = msgspec.json.encode(asked), msgspec.json.Decoder(dict[str, Any]).decode
+    with closing(Connection(worker, None, storage.root_of_worker(worker, app))) as connection:
+        answer = connection.once("POST", "/v1/session/link", body, decode, changes=False)
+    link = worker + answer["path"]
+    if as_json:
+        output.print_json({"url": link, "seconds": answer["seconds"]})
+        return
+    print(link, flush=True)
+    if only_print or not (_has_a_screen() and webbrowser.open(link)):
+        output.note(f"Open this link in a browser. It works once, within {answer['seconds']} s.")
+
+
+def _has_a_screen() -> bool:
+    """Without one, Python would start a text browser, which spends the link and runs no script."""
+    named = any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))
+    return named or (sys.platform == "darwin" and "SSH_CONNECTION" not in os.environ)

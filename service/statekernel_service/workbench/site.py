@@ -1,0 +1,92 @@
+"""Which page or script each path outside the API is, and the policy that it runs under."""
+
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from statekernel import UnknownState
+from statekernel_service.api import cookie
+from statekernel_service.api.responses import problem_response
+from statekernel_service.sessions import Sessions
+from statekernel_service.workbench.files import Folder, file_response
+
+_PLAIN = {"x-content-type-options": "nosniff"}
+_STRICT = _PLAIN | {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    )
+}
+# A user's page may load what it likes, but it has the cookie, so no other origin may frame it.
+_USERS = _PLAIN | {"content-security-policy": "frame-ancestors 'self'"}
+
+_HERE = Path(__file__).parent
+_WORKBENCH, _PAGES = Folder(_HERE / "static"), Folder(_HERE / "pages")
+
+
+def _browser_module() -> Folder:
+    """A wheel has it inside the client's package, and a checkout beside it."""
+    client = Path(str(files("statekernel_client")))
+    return Folder(client / "js" if (client / "js").is_dir() else client.parent / "js")
+
+
+def _not_found() -> Response:
+    return problem_response(UnknownState("no such route or file; /docs lists the routes"))
+
+
+class Site:
+    def __init__(self, sessions: Sessions, users: Folder | None) -> None:
+        self._sessions, self._users = sessions, users
+        self._module = _browser_module()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] not in ("GET", "HEAD"):
+            response = _not_found()
+        elif scope["path"] == "/login":
+            response = self._log_in(Request(scope))
+        elif found := self._find(scope["path"]):
+            response = file_response(found[0], scope, found[1])
+        elif self._find(scope["path"] + "/"):
+            query = scope["query_string"].decode("latin-1")
+            response = RedirectResponse(f"{quote(scope['path'])}/{query and '?'}{query}")
+        else:
+            response = _not_found()
+        await response(scope, receive, send)
+
+    def _find(self, path: str) -> tuple[Path, dict[str, str]] | None:
+        match path.split("/", 2):
+            case ["", "workbench", name]:
+                file = _WORKBENCH.find(name)
+            case ["", "docs" | "logout" as page]:
+                file = _PAGES.find(f"{page}.html")
+            case ["", "docs", name] if name.startswith("swagger-ui"):
+                file = Folder(str(files("fastapi_swagger") / "resources")).find(name)
+            case ["", "docs", name] if name.endswith((".js", ".css")) and _PAGES.find(name):
+                file = _PAGES.find(name)
+            case ["", name] if name.endswith((".js", ".d.ts")) and self._module.find(name):
+                file = self._module.find(name)
+            case ["", *_] if self._users is not None:
+                file = self._users.find(path[1:])
+                return (file, _USERS) if file else None
+            case ["", ""]:
+                file = _WORKBENCH.find("")
+            case _:
+                return None
+        return (file, _STRICT) if file else None
+
+    def _log_in(self, request: Request) -> Response:
+        headers = _STRICT | {"cache-control": "no-store", "referrer-policy": "no-referrer"}
+        if request.method == "HEAD" or "prefetch" in request.headers.get("sec-purpose", ""):
+            return Response(status_code=503, headers=headers)  # A look must not spend the link.
+        invitation = self._sessions.redeem(request.query_params.get("code", ""))
+        if invitation is None:
+            return HTMLResponse((_HERE / "pages/spent.html").read_bytes(), 410, headers)
+        response = RedirectResponse(invitation.path, 303, headers)
+        host = request.scope["statekernel.headers"][b"host"]
+        secure = invitation.secure or request.headers.get("x-forwarded-proto") == "https"
+        cookie.give(response, host, self._sessions.begin(invitation, host), secure=secure)
+        return response
