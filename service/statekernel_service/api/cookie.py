@@ -28,10 +28,11 @@ _ALLOWED = re.compile(
     "|".join(
         (
             r"GET /(metrics|openapi\.json)",
-            r"GET /v1/(due|runtime|session|stream|openapi\.json|states(/[^/]+)?)",
+            r"GET /v1/(due|runtime|session|openapi\.json|states(/[^/]+)?)",
             f"GET {_INSTANCE}(/(changes|info|stream|work|consumers|ledger|verify))?",
             f"GET {_INSTANCE}/payloads/[^/]+(/info)?",
             f"POST {_INSTANCE}/(dispatch|batch|preview|fork|payloads)",
+            "POST /v1/stream",
             "DELETE /v1/session",
         )
     )

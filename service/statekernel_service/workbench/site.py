@@ -35,7 +35,7 @@ def _browser_module() -> Folder:
 
 
 def _not_found() -> Response:
-    return problem_response(UnknownState("no such route or file; /docs lists the routes"))
+    return problem_response(UnknownState("no such route or file; /docs and /openapi.json list routes"))
 
 
 class Site:
