@@ -1,7 +1,8 @@
 """Server-sent events: every commit once and in order, or a `resync` that announces the gap."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
 from typing import Annotated
 
 import msgspec
@@ -49,22 +50,32 @@ async def stream(request: Request, query: Annotated[StreamQuery, Query()]) -> Re
     instance = instance_of(request)
     after = (header(request, b"last-event-id") or b"").decode("latin-1") or query.after
     at = None if after is None else parse_position(after, "the stream's cursor")
-    return EventStream(_follow(instance, at))
+    return EventStream(_until_failure(instance, at))
 
 
-async def _follow(instance: Instance, at: Position | None) -> AsyncIterator[bytes]:
+async def _until_failure(instance: Instance, at: Position | None) -> AsyncIterator[bytes]:
+    try:
+        async with aclosing(follow(instance, at)) as runs:
+            async for run in runs:
+                if run:
+                    yield run
+    except StateError as error:
+        yield problem_event(error)
+
+
+async def follow(instance: Instance, at: Position | None) -> AsyncGenerator[bytes, None]:
+    """Runs of whole events, until the worker stops. The first comes at once, and may be empty."""
     with instance.subscription() as (changed, topic):
-        try:
-            while not instance.engine.feed.closed:
-                changed.clear()
-                frames = topic.shared.get(at) or await _next_frames(instance, topic, at)
-                at = frames.end
-                if frames.data:
-                    yield frames.data
-                # Neither a read nor a send need wait, so a backlog would keep the loop to itself.
-                await (asyncio.sleep(0) if frames.more else changed.wait())
-        except StateError as error:
-            yield problem_event(error)
+        first = True
+        while not instance.engine.feed.closed:
+            changed.clear()
+            frames = topic.shared.get(at) or await _next_frames(instance, topic, at)
+            at = frames.end
+            if frames.data or first:
+                yield frames.data
+            first = False
+            # Neither a read nor a send need wait, so a backlog would keep the loop to itself.
+            await (asyncio.sleep(0) if frames.more else changed.wait())
 
 
 async def _next_frames(instance: Instance, topic: Topic, at: Position | None) -> _Frames:

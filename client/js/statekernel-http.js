@@ -1,0 +1,90 @@
+// Requests to the worker. Every failure is a StateError, except that of the caller's own signal.
+
+export class StateError extends Error {
+  constructor(code, status, message, members = {}) {
+    super(message);
+    Object.assign(this, members, { name: "StateError", code, status });
+  }
+}
+
+export const invalidInput = (message) => new StateError("invalid-input", 400, message);
+
+export function errorOf({ code, status, detail, type, title, ...members }) {
+  return new StateError(code, status, detail, members);
+}
+
+/** No answer came from a worker. `sent` says whether the request may have reached one. */
+export class Unanswered extends StateError {
+  constructor(what, cause) {
+    const message = `the worker ${what}; check that \`statekernel serve\` is running`;
+    // Only Node says why a fetch failed.
+    const sent = !["ECONNREFUSED", "ENOTFOUND"].includes(cause?.cause?.code);
+    super("unavailable", 503, message, { sent, cause });
+  }
+}
+
+export function encode(body) {
+  try {
+    return JSON.stringify(body, (_, value) => {
+      if (typeof value === "number" && !Number.isFinite(value)) throw new RangeError();
+      if (value instanceof Map || value instanceof Set) throw new TypeError();
+      return value;
+    });
+  } catch {
+    throw invalidInput("JSON cannot hold a cycle, a BigInt, a Map, a Set, NaN or Infinity");
+  }
+}
+
+/** setTimeout fires at once if its delay does not fit in 32 bits. */
+export const later = (seconds, call) => setTimeout(call, Math.min(seconds * 1000, 2 ** 31 - 1));
+
+export class Caller {
+  #url;
+  #headers = { "statekernel-browser": "1" };
+
+  constructor(url = globalThis.location?.origin, token = undefined) {
+    if (!/^https?:\/\/./i.test(url)) {
+      throw invalidInput("connect needs the worker's `url`, such as http://127.0.0.1:7457");
+    }
+    this.#url = String(url).replace(/\/$/, "");
+    if (token === undefined) return;
+    // fetch would quote a header that it refuses.
+    if (typeof token !== "string" || !/^[ -~]+$/.test(token.trim())) {
+      throw invalidInput("a token is one line of ASCII text");
+    }
+    this.#headers.authorization = `Bearer ${token.trim()}`;
+  }
+
+  async request(method, path, body, { signal } = {}) {
+    const response = await this.open(method, path, encode(body), signal);
+    return answered(response.json(), signal, "gave no whole JSON answer");
+  }
+
+  /** A successful response, with its body unread. */
+  async open(method, path, body, signal) {
+    // Anything else, put after the URL, could name another host and take the token there.
+    if (path?.[0] !== "/") throw invalidInput("a path starts with a slash");
+    const headers = { ...this.#headers };
+    if (body !== undefined) headers["content-type"] = "application/json";
+    const sending = fetch(this.#url + path, { method, headers, body, signal, redirect: "error" });
+    const response = await answered(sending, signal, "did not answer");
+    if (response.ok) return response;
+    if (response.headers.get("content-type")?.startsWith("application/problem+json")) {
+      const problem = await answered(response.json(), signal, "gave no whole JSON answer");
+      if (typeof problem?.code === "string") throw errorOf(problem);
+    } else {
+      await response.body?.cancel().catch(() => {});
+    }
+    throw new Unanswered(`did not answer, but something else did, with ${response.status}`);
+  }
+}
+
+async function answered(promise, signal, otherwise) {
+  try {
+    return await promise;
+  } catch (cause) {
+    if (signal?.aborted) throw signal.reason;
+    // A SyntaxError quotes the text, which may be a state.
+    throw new Unanswered(otherwise, cause instanceof SyntaxError ? undefined : cause);
+  }
+}

@@ -1,0 +1,34 @@
+// What a program does with one instance. No member needs `this`, so each can be passed alone.
+
+import { dispatch } from "./statekernel-dispatch.js";
+import { invalidInput } from "./statekernel-http.js";
+import { Replica } from "./statekernel-replica.js";
+
+export function pathOf(state, instance) {
+  // The worker judges names, but a URL with one of these would ask it for another route.
+  if ([state, instance].some((name) => typeof name !== "string" || /^\.{0,2}$/.test(name))) {
+    throw invalidInput("a state and an instance are each named by text, such as acme.board");
+  }
+  return `/v1/states/${encodeURIComponent(state)}/${encodeURIComponent(instance)}`;
+}
+
+export function createStore(caller, stream, state, instance) {
+  const path = pathOf(state, instance);
+  const replica = new Replica(stream, state, instance);
+  const get = (route, parameters, signal) => {
+    const given = Object.entries(parameters).filter(([, value]) => value != null);
+    const query = given.length ? `?${new URLSearchParams(given)}` : "";
+    return caller.request("GET", path + route + query, undefined, { signal });
+  };
+  return {
+    read: ({ revision, pointer, signal } = {}) => get("", { revision, pointer }, signal),
+    changes: ({ after, before, limit, newestFirst, signal } = {}) =>
+      get("/changes", { after, before, limit, newest_first: newestFirst }, signal),
+    dispatch: (event, payload, options) =>
+      dispatch(caller, `${path}/dispatch`, event, payload, options),
+    getSnapshot: () => replica.snapshot,
+    subscribe: (listener) => replica.listen("snapshot", listener),
+    onChange: (listener) => replica.listen("change", listener),
+    onResync: (listener) => replica.listen("resync", listener),
+  };
+}

@@ -1,0 +1,144 @@
+export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
+
+/** A snapshot's state is frozen all the way down. */
+export type Frozen<T> = T extends object ? { readonly [K in keyof T]: Frozen<T[K]> } : T;
+
+/** A revision, or a cursor such as `12-9f86d081884c7d65`. */
+export type Position = number | string;
+
+export type Operation =
+  | { op: "add" | "replace"; path: string; value: unknown }
+  | { op: "remove"; path: string };
+
+export interface Revision<State> {
+  revision: number;
+  version: number;
+  cursor: string;
+  state: State;
+}
+
+export type Snapshot<State> = Readonly<
+  { connected: boolean; error: StateError | undefined } & (
+    | Revision<Frozen<State>>
+    | { revision: undefined; version: undefined; cursor: undefined; state: undefined }
+  )
+>;
+
+export interface Receipt<Reply = unknown> {
+  revision: number;
+  cursor: string;
+  replayed: boolean;
+  skipped: boolean;
+  reply: Reply;
+}
+
+/** One commit. `event` is null for one that no event made, such as a reset. */
+export type Change<Events = Record<string, unknown>> = {
+  revision: number;
+  cursor: string;
+  version: number;
+  kind: string;
+  patch: Operation[];
+  key: string | null;
+  actor: string;
+  committed_at: string;
+} & (
+  | { [Name in keyof Events]: { event: Name; payload: Events[Name] } }[keyof Events]
+  | { event: null; payload: unknown }
+);
+
+export interface Page<Events = Record<string, unknown>> {
+  changes: Change<Events>[];
+  head: number;
+  cursor: string;
+}
+
+export interface Resync {
+  reason: string;
+  revision: number;
+  cursor: string;
+}
+
+export interface Abortable {
+  signal?: AbortSignal;
+}
+
+export interface ReadOptions extends Abortable {
+  revision?: Position;
+}
+
+export interface ChangesOptions extends Abortable {
+  after?: Position;
+  before?: Position;
+  limit?: number;
+  newestFirst?: boolean;
+}
+
+export interface DispatchOptions {
+  key?: string;
+  expectedRevision?: Position;
+  /** Seconds for all attempts together; 10 by default. */
+  timeout?: number;
+}
+
+export type Unsubscribe = () => void;
+
+/** `Events` maps each event's name to its payload. */
+export interface Store<State = unknown, Events = Record<string, unknown>> {
+  read<Part = unknown>(options: ReadOptions & { pointer: string }): Promise<Revision<Part>>;
+  read(options?: ReadOptions): Promise<Revision<State>>;
+  changes(options?: ChangesOptions): Promise<Page<Events>>;
+  dispatch<Name extends keyof Events & string>(
+    event: Name,
+    ...rest: {} extends Events[Name]
+      ? [payload?: Events[Name], options?: DispatchOptions]
+      : [payload: Events[Name], options?: DispatchOptions]
+  ): Promise<Receipt>;
+  getSnapshot(): Snapshot<State>;
+  subscribe(listener: (snapshot: Snapshot<State>) => void): Unsubscribe;
+  onChange(listener: (change: Change<Events>) => void): Unsubscribe;
+  /** Called when the state was replaced whole, so that `onChange` has missed commits. */
+  onResync(listener: (resync: Resync) => void): Unsubscribe;
+}
+
+export interface Client {
+  store<State = unknown, Events = Record<string, unknown>>(
+    state: string,
+    instance?: string,
+  ): Store<State, Events>;
+  request<Answer = unknown>(
+    method: string,
+    path: string,
+    body?: unknown,
+    options?: Abortable,
+  ): Promise<Answer>;
+  /** Opens the stream again now, without waiting out a pause. */
+  reconnect(): void;
+}
+
+export interface ConnectOptions {
+  /** By default the page's origin. */
+  url?: string | URL;
+  /** By default the page's cookie is used. */
+  token?: string;
+  /** Seconds without a byte after which the stream counts as dead; 40 by default. */
+  silence?: number;
+}
+
+export class StateError extends Error {
+  constructor(code: string, status: number, message: string, members?: object);
+  readonly code: string;
+  readonly status: number;
+  readonly key?: string | null;
+  readonly head?: number;
+  readonly cursor?: string;
+  readonly oldest?: number;
+  readonly path?: string;
+  readonly budget?: string;
+  readonly limit?: number;
+  readonly data?: Json;
+}
+
+export function connect(options?: ConnectOptions): Client;
+
+export function applyPatch<State>(state: State, patch: Iterable<Operation>): State;
