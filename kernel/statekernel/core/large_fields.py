@@ -5,6 +5,7 @@ Every stored entry that a commit replaces or removes must be one that today's ty
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, get_args, get_origin
 
 from msgspec import Raw
@@ -18,6 +19,8 @@ from statekernel.core.patch import Op
 from statekernel.core.records import Field, alternatives, pydantic_config
 from statekernel.core.views import Log, Table
 from statekernel.errors import MigrationMissing
+
+_LARGE_ENTRY = 4096
 
 
 def migration_missing(misfit: Misfit) -> MigrationMissing:
@@ -37,6 +40,8 @@ class LargeField(ABC):
         self.entry_hint = entry_hint
         self._pointer = raw.child_pointer("", field.name)
         self._codec: Codec[Any] = Codec(entry_hint, pydantic_config(owner))
+        # The last large entry dumped, and the copy that validated it: the next caller's, once.
+        self._proved: tuple[Raw, list[Any]] = (Raw(), [])
 
     def view(self, stored: Any) -> Any:
         return self.shown_as._over(stored, self._decode)
@@ -80,6 +85,10 @@ class LargeField(ABC):
         return stored.flat().items() if isinstance(stored, Rows) else enumerate(stored.flat())
 
     def _decode(self, entry: Raw, key: str | int) -> Any:
+        proved, spare = self._proved
+        if spare and entry == proved:
+            with suppress(IndexError):  # Another thread has just taken it.
+                return spare.pop()
         try:
             return self._codec.decode(entry)
         except Misfit as misfit:
@@ -87,9 +96,13 @@ class LargeField(ABC):
 
     def _dump(self, value: Any, key: str | int) -> Raw:
         try:
-            return Raw(self._codec.dump_with_copy(value)[0])
+            data, copy = self._codec.dump_with_copy(value)
         except Misfit as misfit:
             raise misfit.under(self.name, key) from None
+        entry = Raw(data)
+        if len(data) >= _LARGE_ENTRY and copy is not None:
+            self._proved = entry, [copy]
+        return entry
 
     def _check_holds(self, entry: Raw, key: str | int) -> None:
         try:
@@ -119,14 +132,15 @@ class TableField(LargeField):
     def _commit_edits(self, view: Table[Any], stored: Rows, ops: list[Op]) -> Rows:
         if not (view._edits or view._gone or view._added):
             return stored
-        rows = stored.fork()
+        rows, proved = stored.fork(), self._proved[0]
         for key in sorted(view._gone):
             self._check_holds(stored[key], key)
             del rows[key]
             ops.append(Op("remove", raw.child_pointer(self._pointer, key)))
         for key, value in view._edits.items():
             if (new := self._dump(value, key)) != (old := stored[key]):
-                self._check_holds(old, key)
+                if old != proved:
+                    self._check_holds(old, key)
                 rows[key] = new
                 diff(old, new, raw.child_pointer(self._pointer, key), ops)
         for key, value in view._added.items():
