@@ -1,6 +1,7 @@
 """Milliseconds for each kit's calls, empty and full, embedded and through a worker.
 
-Each module here has `cases()`, which gives `Case`s. `KITS=kv,queue` picks some modules.
+Each module here has `cases()`, which gives `Case`s, or else `rows(run)`, if its kit is no state.
+`KITS=kv,queue` picks some modules.
 """
 
 import os
@@ -37,10 +38,15 @@ class Case:
     calls: dict[str, Callable]
 
 
-def all_cases():
+def modules(having):
     picked = os.environ.get("KITS")
     names = picked.split(",") if picked else [module.name for module in iter_modules(__path__)]
-    return [case for name in names for case in import_module(f"{__name__}.{name}").cases()]
+    found = [import_module(f"{__name__}.{name}") for name in names]
+    return [module for module in found if hasattr(module, having)]
+
+
+def all_cases():
+    return [case for module in modules("cases") for case in module.cases()]
 
 
 def timed(call, store):
@@ -50,13 +56,15 @@ def timed(call, store):
         return 1000 * (time.perf_counter() - started)
 
 
-def survey(run):
-    worker, lines = Worker(run, ["benchmarks.served.kits"]), []
+def on_stores(run):
+    if not (cases := all_cases()):
+        return
+    worker = Worker(run, ["benchmarks.served.kits"])
     places = {
         "embedded": {"url": f"sqlite://{run.folder}/embedded.db"},
         "worker": {"url": worker.url, "token": worker.process.token},
     }
-    for case in all_cases():
+    for case in cases:
         for place, where in places.items():
             stores = {
                 name: run.keep(sk.open(case.definition, instance=name, **where))
@@ -66,6 +74,13 @@ def survey(run):
             for name, call in case.calls.items():
                 turns = {size: partial(timed, call, store) for size, store in stores.items()}
                 empty, full = map(median, run.interleave(turns, ROUNDS).values())
-                figures = [report.number(empty), report.number(full), f"{full / empty:.2f}x"]
-                lines.append([case.definition.name, name, place, *figures])
+                yield case.definition.name, name, place, empty, full
+
+
+def survey(run):
+    rows = [*on_stores(run), *(row for each in modules("rows") for row in each.rows(run))]
+    lines = [
+        [*labels, report.number(empty), report.number(full), f"{full / empty:.2f}x"]
+        for *labels, empty, full in rows
+    ]
     return report.grid(["State", "Call", "Store", "Empty, ms", "Full, ms", "Ratio"], lines)

@@ -1,13 +1,14 @@
-"""A folder's calls, empty and with 10,000 files: `python -m benchmarks.kits.folders`.
+"""A scratch folder's calls, empty and with 10,000 files.
 
-The mean is shown beside the median, as a few writes pay for counting the folder.
+The mean of the writes is shown too, as a few of them pay for counting the folder.
 """
 
 import os
 import time
+from functools import partial
 from pathlib import Path
 from statistics import mean, median
-from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from statekernel.kits import folders
 
@@ -20,28 +21,23 @@ CALLS = {
 }
 
 
-def cases():
-    """A folder is no state, so it has nothing to time on a store."""
-    return []
+def one_round(folder):
+    times = {}
+    for name, call in CALLS.items():
+        started = time.perf_counter()
+        call(folder)
+        times[name] = 1000 * (time.perf_counter() - started)
+    return times
 
 
-def main():
-    pair = [folders.scratch("bench", name).create() for name in ("empty", "full")]
-    for number in range(FILES):
-        Path(pair[1].scratchpad, str(number)).write_bytes(b"x")
-    times = {name: ([], []) for name in CALLS}
-    for _ in range(ROUNDS):
-        for name, call in CALLS.items():
-            for folder, taken in zip(pair, times[name], strict=True):
-                started = time.perf_counter()
-                call(folder)
-                taken.append(1000 * (time.perf_counter() - started))
-    for name, (empty, full) in times.items():
-        figures = (f"{f.__name__} {f(empty):.3f} / {f(full):.3f}" for f in (median, mean, max))
-        print(name, "ms, empty / full:", ", ".join(figures))
-
-
-if __name__ == "__main__":
-    with TemporaryDirectory() as place:
-        os.environ.update(TMPDIR=place, STATEKERNEL_STATE_ROOT=os.path.join(place, "root"))
-        main()
+def rows(run):
+    place = str(run.folder)
+    with patch.dict(os.environ, TMPDIR=place, STATEKERNEL_STATE_ROOT=f"{place}/folders"):
+        pair = {name: folders.scratch("bench", name).create() for name in ("empty", "full")}
+        for number in range(FILES):
+            Path(pair["full"].scratchpad, str(number)).write_bytes(b"x")
+        turns = {name: partial(one_round, folder) for name, folder in pair.items()}
+        sides = run.interleave(turns, ROUNDS).values()
+    shown = [*((name, name, median) for name in CALLS), ("write, mean", "write", mean)]
+    for label, name, middle in shown:
+        yield "folders", label, "embedded", *(middle(r[name] for r in side) for side in sides)
