@@ -311,3 +311,13 @@ def test_purge_keeps_the_data_folder_and_removes_its_own_roots_scratch(state_roo
     cli("purge", "--yes")
     assert (os.listdir(state_root), folders.data("acme").read("a")) == (["data"], b"kept")
     assert (os.path.exists(ours.path), os.path.exists(other.path)) == (False, True)
+
+
+@pytest.mark.parametrize("path", ["new/", "new/."])
+def test_a_file_is_not_put_at_a_path_that_is_spelt_as_a_folder(folder, path):
+    folder.write("old/a", "kept")
+    for call in (lambda: folder.write(path, "x"), lambda: folder.move("old/a", path)):
+        with pytest.raises(sk.InvalidInput, match="names a folder"):
+            call()
+    folder.move("old/", path)
+    assert folder.read("new/a") == b"kept"

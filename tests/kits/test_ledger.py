@@ -6,6 +6,7 @@ import pytest
 
 import statekernel as sk
 from statekernel.kits.ledger import Ledger, Note, StageDone, StageStarted, define
+from statekernel_service import cli
 
 LEDGER = define("acme.ledger")
 STEPS = {
@@ -232,3 +233,17 @@ def test_a_reset_is_announced_and_starts_the_ledger_afresh(ledger):
     assert (len(page.lines), page.reset_at, page.more) == (3, 4, True)
     assert ledger.export().lines == [line]
     assert ledger.import_lines(file_of(3)).added == 3
+
+
+def test_a_line_that_differs_only_in_a_values_type_is_not_taken_for_a_repeat(ledger):
+    ledger.import_lines(spelt(1, payload={"a": 1, "b": 2}))
+    assert ledger.import_lines(spelt(1, payload={"b": 2, "a": 1})).present == 1
+    with pytest.raises(sk.InvalidInput, match="line 1: a different line has the same id"):
+        ledger.import_lines(spelt(1, payload={"a": True, "b": 2}))
+
+
+@pytest.mark.parametrize("state", ["local.kv", "local.queue"])
+def test_an_import_may_not_take_the_name_of_another_local_kit(state, tmp_path, capsys):
+    (file := tmp_path / "events.jsonl").write_bytes(spelt(1))
+    assert cli.run(["ledger", "import", str(file), "--state", state]) == 2
+    assert f"{state} is not a ledger" in capsys.readouterr().err

@@ -12,6 +12,7 @@ from statekernel.kits.ledger import Ledger, Line, define
 from statekernel.kits.ledger.listing import MOST_PER_PAGE
 from statekernel_service.cli import arguments, options, output
 from statekernel_service.cli.transfer import input_file
+from statekernel_service.kit_references import LOCAL
 
 ledger_app = Typer(
     help="List, import and export a ledger's lines.", no_args_is_help=True, rich_markup_mode=None
@@ -100,12 +101,15 @@ def export(
 
 @contextmanager
 def _opened(state: str, instance: str | None, url: str | None) -> Iterator[Ledger]:
+    not_a_ledger = sk.InvalidInput(f"{state} is not a ledger")
+    if state in LOCAL and state != _DEFAULT:  # Until it is written, only its name tells.
+        raise not_a_ledger
     with sk.open(define(check_name(state, "state")), instance=instance, url=url) as store:
         ledger = Ledger(store)
         try:
             ledger.board()
         except (sk.MigrationMissing, sk.VersionMismatch):
-            raise sk.InvalidInput(f"{state} is not a ledger") from None
+            raise not_a_ledger from None
         yield ledger
 
 

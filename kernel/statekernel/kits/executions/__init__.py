@@ -17,6 +17,7 @@ from statekernel.kits.executions.messages import (
 )
 from statekernel.kits.executions.rules import ExecutionsState, Rules
 from statekernel.kits.executions.steps import TRANSITIONS, Status
+from statekernel.kits.settings import check_counts
 
 __all__ = [
     "TRANSITIONS",
@@ -50,13 +51,8 @@ def define(
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[ExecutionsState, ExecutionsEvent]:
     """Past `keep_finished`, the run that ended first is forgotten."""
-    for setting, value, most in (
-        ("per_session", per_session, _MOST_ACTIVE),
-        ("max_active", max_active, _MOST_ACTIVE),
-        ("keep_finished", keep_finished, _MOST_FINISHED),
-    ):
-        if type(value) is not int or not 1 <= value <= most:
-            raise sk.InvalidDefinition(f"{setting} is a whole number from 1 to {most}")
+    check_counts(_MOST_ACTIVE, per_session=per_session, max_active=max_active)
+    check_counts(_MOST_FINISHED, keep_finished=keep_finished)
     return sk.define_state(
         name,
         schema=ExecutionsState,

@@ -67,6 +67,12 @@ def check_depth(depth: int) -> None:
         raise sk.InvalidInput(f"nothing may lie more than {DEEPEST} levels deep")
 
 
+def check_file_name(path: str) -> None:
+    """Whoever ends a path so means a place inside that folder, not a file of its name."""
+    if path.endswith(("/", "/.")):
+        raise sk.InvalidInput(f"{quoted(path)} names a folder; add the file's name")
+
+
 def _names(path: str) -> list[str]:
     return [name for name in path.split("/") if name not in ("", ".")]
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 
 import statekernel as sk
 from statekernel.kits.folders import quota
-from statekernel.kits.folders.confinement import BOOKS, Spot, check_depth, resolve
+from statekernel.kits.folders.confinement import BOOKS, Spot, check_depth, check_file_name, resolve
 from statekernel.kits.folders.descriptors import (
     enter_private,
     held,
@@ -60,6 +60,7 @@ class Draft:
     def _target(self, stack: ExitStack) -> Spot:
         spot = resolve(stack, self._top, self._home, self._path)
         check_depth(spot.depth)
+        check_file_name(self._path)
         if spot.found is not None and not stat.S_ISREG(spot.found.st_mode):
             raise not_a_file(self._path)
         return spot

@@ -17,6 +17,7 @@ from statekernel.kits.folders.confinement import (
     BOOKS,
     Spot,
     check_depth,
+    check_file_name,
     parse,
     resolve,
     text_bytes,
@@ -146,6 +147,8 @@ class Folder:
             check_depth(new.depth)
             if old.is_folder:
                 _check_folder_move(stack, old, new)
+            else:
+                check_file_name(to)
             new.make_parents(stack)
             os.rename(old.name, new.name, src_dir_fd=old.parent, dst_dir_fd=new.parent)
             os.fsync(new.parent)

@@ -8,6 +8,7 @@ import msgspec
 
 import statekernel as sk
 from statekernel.kits.kv.schema import Commit, Delete, DeleteOp, Entry, Event, Set, SetOp, State
+from statekernel.kits.settings import check_counts
 
 VALUE_BYTES = 64 << 10
 MOST_LIVE_BYTES = 8 << 20
@@ -26,14 +27,11 @@ def define(
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[State, Event]:
     """`live_bytes` bounds the live keys and values as JSON. The newest `tombstones` are kept."""
-    for setting, value, most in (
-        ("live_bytes", live_bytes, MOST_LIVE_BYTES),
-        ("tombstones", tombstones, MOST_TOMBSTONES),
-    ):
-        if type(value) is not int or not 1 <= value <= most:
-            raise sk.InvalidDefinition(f"a kv's {setting}= is a whole number from 1 to {most}")
-    # A delete can enlarge the state, so it has room for the most keys and the longest tombstones.
-    state_bytes = max(sk.Budgets().state_bytes, (1 << 20) + 16 * live_bytes + 2560 * tombstones)
+    check_counts(MOST_LIVE_BYTES, live_bytes=live_bytes)
+    check_counts(MOST_TOMBSTONES, tombstones=tombstones)
+    # A delete can enlarge the state, so it has room for the longest tombstones, and for the most
+    # keys that any earlier `live_bytes` let in.
+    state_bytes = (1 << 20) + 16 * MOST_LIVE_BYTES + 2560 * tombstones
     return sk.define_state(
         name,
         schema=State,

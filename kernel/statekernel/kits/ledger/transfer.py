@@ -19,6 +19,7 @@ from statekernel.kits.ledger.listing import MOST_PER_PAGE, Filter, ReadChanges, 
 _BATCH_LINES = 100  # Other writers wait for a batch, and a line can take milliseconds.
 _MOST_CONFLICTS = 100
 _MOST_NAMED = 10
+_sorted = msgspec.json.Encoder(order="sorted").encode  # Unlike ==, it tells 1 from true.
 
 
 class BadLine(msgspec.Struct, frozen=True):
@@ -119,7 +120,7 @@ def _sort_out(
                 stand_in.dispatch(line.as_event())
                 known[line.id] = line
                 new.append(line)
-            elif known[line.id] == line:
+            elif _sorted(known[line.id]) == _sorted(line):
                 present += 1
             else:
                 bad.append(BadLine(number, "a different line has the same id"))

@@ -21,6 +21,7 @@ from statekernel.kits.queue.messages import (
     Taken,
 )
 from statekernel.kits.queue.rules import QueueState, Rules
+from statekernel.kits.settings import check_counts
 
 __all__ = [
     "Ack",
@@ -58,10 +59,7 @@ def define(
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[QueueState, QueueEvent]:
     """At `max_items` or `max_bytes`, a put is refused. Dead letters count until cleared."""
-    if not all(type(limit) is int and limit > 0 for limit in (max_attempts, max_items, max_bytes)):
-        raise sk.InvalidDefinition(
-            "max_attempts, max_items and max_bytes are whole numbers, 1 or more"
-        )
+    check_counts(max_attempts=max_attempts, max_items=max_items, max_bytes=max_bytes)
     # A queue that was filled under the default limits must still drain under lower ones.
     room = max(max_bytes, _BYTES) + max(max_items, _ITEMS) * _BYTES_AROUND_AN_ITEM
     return sk.define_state(
