@@ -52,6 +52,11 @@ def documented_text(media_type: str, description: str = "OK") -> dict[str, Any]:
     return {"response_class": Response, "openapi_extra": {"responses": {"200": answer}}}
 
 
+def documented_object() -> dict[str, Any]:
+    answer = {"description": "OK", "content": {"application/json": {"schema": {"type": "object"}}}}
+    return {"openapi_extra": {"responses": {"200": answer}}}
+
+
 def documented_stream() -> dict[str, Any]:
     events = {"snapshot": wire.Snapshot, "change": Change, "resync": wire.Resync}
     _types.extend(events.values())

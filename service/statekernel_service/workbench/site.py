@@ -26,22 +26,19 @@ _USERS = _PLAIN | {"content-security-policy": "frame-ancestors 'self'"}
 
 _HERE = Path(__file__).parent
 _WORKBENCH, _PAGES = Folder(_HERE / "static"), Folder(_HERE / "pages")
-
-
-def _browser_module() -> Folder:
-    """A wheel has it inside the client's package, and a checkout beside it."""
-    client = Path(str(files("statekernel_client")))
-    return Folder(client / "js" if (client / "js").is_dir() else client.parent / "js")
+# In a checkout these are links into client/js, and in a wheel they are copies.
+_MODULE = Folder((_HERE / "module/statekernel.js").resolve().parent)
 
 
 def _not_found() -> Response:
-    return problem_response(UnknownState("no such route or file; /docs and /openapi.json list routes"))
+    return problem_response(
+        UnknownState("no such route or file; /docs and /openapi.json list routes")
+    )
 
 
 class Site:
     def __init__(self, sessions: Sessions, users: Folder | None) -> None:
         self._sessions, self._users = sessions, users
-        self._module = _browser_module()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] not in ("GET", "HEAD"):
@@ -67,8 +64,8 @@ class Site:
                 file = Folder(str(files("fastapi_swagger") / "resources")).find(name)
             case ["", "docs", name] if name.endswith((".js", ".css")) and _PAGES.find(name):
                 file = _PAGES.find(name)
-            case ["", name] if name.endswith((".js", ".d.ts")) and self._module.find(name):
-                file = self._module.find(name)
+            case ["", name] if name.startswith("statekernel") and _MODULE.find(name):
+                file = _MODULE.find(name)
             case ["", *_] if self._users is not None:
                 file = self._users.find(path[1:])
                 return (file, _USERS) if file else None

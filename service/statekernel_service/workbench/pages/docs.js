@@ -1,0 +1,23 @@
+const answer = await fetch("/v1/openapi.json").catch(() => null);
+
+if (answer?.ok) {
+  SwaggerUIBundle({
+    spec: await answer.json(),
+    dom_id: "#api",
+    deepLinking: true,
+    validatorUrl: null,
+    defaultModelsExpandDepth: 0,
+    defaultModelExpandDepth: 4,
+    requestInterceptor(request) {
+      request.headers["Statekernel-Browser"] = "1";
+      return request;
+    },
+  });
+} else {
+  document.querySelector("nav").hidden = true;
+  document.querySelector("main").hidden = false;
+  document.querySelector("[role=alert]").textContent =
+    answer?.status === 401
+      ? "This browser has no session, or it has ended. In a terminal, run:"
+      : "The worker did not give its API. Check that it is running, then run:";
+}
