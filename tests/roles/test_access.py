@@ -24,6 +24,7 @@ DUE = "GET /v1/due"  # It is filtered too, which is tested where there is work.
 PUBLIC = {"GET /healthz"}
 # These name no state in their path, so they are tested with the hooks and the tools that they run.
 OWN_RULES = ("/v1/hooks/{name}", "/mcp")
+OWN_RULES += ("/v1/session", "/v1/session/link", "/v1/openapi.json")  # See test_sessions.py.
 
 
 def test_every_route_is_the_owners_alone_unless_it_is_listed_here(owner, holder):

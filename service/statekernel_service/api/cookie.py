@@ -31,7 +31,8 @@ _ALLOWED = re.compile(
             r"GET /v1/(due|runtime|session|openapi\.json|states(/[^/]+)?)",
             f"GET {_INSTANCE}(/(changes|info|stream|work|consumers|ledger|verify))?",
             f"GET {_INSTANCE}/payloads/[^/]+(/info)?",
-            f"POST {_INSTANCE}/(dispatch|batch|preview|fork|payloads)",
+            f"POST {_INSTANCE}/(dispatch|batch|preview|fork|payloads|work/(release|discard))",
+            f"DELETE {_INSTANCE}/consumers/[^/]+",
             "POST /v1/stream",
             "DELETE /v1/session",
         )
@@ -71,4 +72,4 @@ def check_use(method: str, path: str, headers: dict[bytes, bytes]) -> None:
     if method not in ("GET", "HEAD") and headers.get(HEADER.lower().encode()) != b"1":
         raise Forbidden(f"a write that relies on the cookie must send `{HEADER}: 1`")
     if not _ALLOWED.fullmatch(f"{'GET' if method == 'HEAD' else method} {path}"):
-        raise Forbidden("a browser's session may read, dispatch and fork; this route needs a token")
+        raise Forbidden("this route is closed to a browser's session; it needs a token")

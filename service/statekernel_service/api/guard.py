@@ -146,7 +146,7 @@ class Guard:
         session = scope["statekernel.session"] = sessions.resume(value, headers[b"host"])
         cookie.check_use(scope["method"], scope["path"], headers)
         _admit(scope, session.caller)
-        if scope["method"] == "DELETE":  # Logging out must outlive the session that it ends.
+        if scope["path"] == "/v1/session":  # Logging out must outlive the session that it ends.
             await self._app(scope, receive, shielded_send)
         else:
             check = partial(sessions.check, session)
