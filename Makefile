@@ -4,13 +4,15 @@ BIN := $(VENV)/bin
 GENERATED_SQL := kernel/statekernel/drivers/sqlite/generated.py
 PRINT_SQL := $(BIN)/python -m statekernel.drivers.sqlite.generate
 PRINT_OPENAPI := $(BIN)/python -m statekernel_service.api.app
+# Without npm, the tests that need these skip.
+NODE_MODULES := $(if $(shell command -v npm),tests/js/node_modules examples/react/node_modules)
 
 .PHONY: run test lint format generate bench torture
 
 run: $(VENV)/.runtime ## Serve the example, with its state in .state
 	STATEKERNEL_STATE_ROOT="$${STATEKERNEL_STATE_ROOT:-.state}" $(BIN)/statekernel serve examples/board.py
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(NODE_MODULES)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev ## Also fails if a generated file is stale
@@ -34,6 +36,10 @@ bench: $(VENV)/.runtime
 
 torture: $(VENV)/.runtime ## Takes KILLS and SEED; see docs/proof.md
 	PYTHONPATH=tests $(BIN)/python -m torture $(if $(KILLS),--kills $(KILLS)) $(if $(SEED),--seed $(SEED))
+
+%/node_modules: %/package-lock.json
+	cd $* && npm ci --no-audit --no-fund
+	touch $@
 
 $(VENV)/.runtime: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

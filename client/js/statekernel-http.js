@@ -66,7 +66,8 @@ export class Caller {
     if (path?.[0] !== "/") throw invalidInput("a path starts with a slash");
     const headers = { ...this.#headers };
     if (body !== undefined) headers["content-type"] = "application/json";
-    const sending = fetch(this.#url + path, { method, headers, body, signal, redirect: "error" });
+    // With `redirect: "error"`, Node stops heeding the signal after a garbage collection.
+    const sending = fetch(this.#url + path, { method, headers, body, signal, redirect: "manual" });
     const response = await answered(sending, signal, "did not answer");
     if (response.ok) return response;
     if (response.headers.get("content-type")?.startsWith("application/problem+json")) {

@@ -1,6 +1,6 @@
 // A worker's states, live, in a browser or in Node. All of a client's stores share one stream.
 
-import { Caller } from "./statekernel-http.js";
+import { Caller, invalidInput } from "./statekernel-http.js";
 import { createStore, pathOf } from "./statekernel-store.js";
 import { SharedStream } from "./statekernel-stream.js";
 
@@ -11,6 +11,7 @@ export { applyPatch } from "./statekernel-patch.js";
 const SILENCE_SECONDS = 40;
 
 export function connect({ url, token, silence = SILENCE_SECONDS } = {}) {
+  if (!(silence > 0)) throw invalidInput("silence is a number of seconds, more than 0");
   const caller = new Caller(url, token);
   const stream = new SharedStream(caller, silence);
   const stores = new Map();

@@ -24,6 +24,7 @@ DUE = "GET /v1/due"  # It is filtered too, which is tested where there is work.
 PUBLIC = {"GET /healthz"}
 # These name no state in their path, so they are tested with the hooks and the tools that they run.
 OWN_RULES = ("/v1/hooks/{name}", "/mcp")
+OWN_RULES += ("/v1/stream",)  # See test_shared_stream.py.
 OWN_RULES += ("/v1/session", "/v1/session/link", "/v1/openapi.json")  # See test_sessions.py.
 
 

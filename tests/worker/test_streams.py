@@ -9,6 +9,7 @@ import pytest
 import statekernel as sk
 from worker.calls import bare_request, events, put, subscribers, until, write_lock
 from worker.served import Put
+from worker.shared_stream import shared_events
 
 
 def test_with_no_cursor_a_snapshot_comes_first(http, path):
@@ -136,3 +137,49 @@ def test_the_worker_answers_while_a_write_waits_for_the_lock(worker, http, path)
             assert http.get(path).json()["revision"] == 0
             assert not waiting.done()
         assert waiting.result().json()["revision"] == 1
+
+
+def test_a_shared_stream_names_the_instance_of_each_event(http, path, instance):
+    other = f"{instance}.b"
+    cursor = put(http, path).json()["cursor"]
+    followed = [("test.shelf", instance, cursor), ("test.scratch", other, None)]
+    with shared_events(http, followed) as stream:
+        assert next(stream) == (
+            1,
+            "snapshot",
+            http.get(f"/v1/states/test.scratch/{other}").json(),
+        )
+        put(http, path)
+        assert next(stream) == (0, "change", http.get(f"{path}/changes").json()["changes"][1])
+    until(lambda: subscribers(http) == 0)
+
+
+def test_a_shared_stream_drops_only_what_it_cannot_follow(http, path, instance):
+    followed = [
+        ("test.absent", instance, None),
+        ("test.shelf", "a/b", None),
+        ("test.shelf", instance, "soon"),
+        ("test.shelf", instance, 9),
+    ]
+    with shared_events(http, followed) as stream:
+        first = {i: (name, d.get("code") or d["reason"]) for i, name, d in islice(stream, 4)}
+        assert first == {
+            0: ("dropped", "unknown-state"),
+            1: ("dropped", "invalid-input"),
+            2: ("dropped", "invalid-input"),
+            3: ("resync", "revision-unknown"),
+        }
+        put(http, path)
+        assert next(stream)[:2] == (3, "change")
+    with shared_events(http, followed[:1]) as stream:
+        assert [event[:2] for event in stream] == [(0, "dropped")]
+
+
+def test_a_shared_stream_takes_from_one_to_a_thousand_instances(http, instance):
+    followed = [("test.scratch", f"{instance}.{n}", None) for n in range(1001)]
+    with shared_events(http, followed[:1000]) as stream:
+        assert {index for index, _, _ in islice(stream, 1000)} == set(range(1000))
+    until(lambda: subscribers(http) == 0)
+    for count in 0, 1001:
+        body = {"instances": [{"state": "test.shelf", "instance": instance}] * count}
+        assert http.post("/v1/stream", json=body).json()["code"] == "invalid-input"
