@@ -104,7 +104,7 @@ export interface Store<State = unknown, Events = Record<string, unknown>> {
 export interface Client {
   store<State = unknown, Events = Record<string, unknown>>(
     state: string,
-    instance?: string,
+    instance: string,
   ): Store<State, Events>;
   request<Answer = unknown>(
     method: string,

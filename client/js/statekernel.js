@@ -18,7 +18,7 @@ export function connect({ url, token, silence = SILENCE_SECONDS } = {}) {
   return {
     request: (method, path, body, options) => caller.request(method, path, body, options),
     reconnect: () => stream.reopen(),
-    store(state, instance = "default") {
+    store(state, instance) {
       const path = pathOf(state, instance);
       if (!stores.has(path)) stores.set(path, createStore(caller, stream, state, instance));
       return stores.get(path);

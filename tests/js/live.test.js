@@ -126,7 +126,7 @@ test("others coming and going lose and double nothing", async (t) => {
 
 test("an instance that is refused, or a listener that throws, stops no other", async (t) => {
   const client = connect(worker);
-  const [absent, store] = [client.store("test.absent"), tree(client)];
+  const [absent, store] = [client.store("test.absent", "a"), tree(client)];
   const reported = t.mock.method(console, "error", () => {});
   watch(t, absent);
   t.after(store.onChange(() => assert.fail("thrown")));
@@ -260,4 +260,10 @@ test("a part of an old revision and a page of history can be read", async () => 
   assert.equal((await store.read({ revision: 2, pointer: "/rows/a&b" })).state, 2);
   const { changes, head } = await store.changes({ before: 3, limit: 1, newestFirst: true });
   assert.deepEqual([changes.map((change) => change.revision), head], [[2], 3]);
+});
+
+// Node 18 runs `after` only once nothing is left running, so the last test stops the worker.
+test("no stream is left open", async (t) => {
+  t.after(() => worker.close());
+  await until(async () => (await subscribers()) === 0);
 });

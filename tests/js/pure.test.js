@@ -79,5 +79,5 @@ test("bad arguments are refused before anything is sent", async () => {
   for (const options of [{}, { url: "localhost:7457" }, { url, token: "a\nb" }, { url, silence: 0 }]) {
     assert.throws(() => connect(options), refused);
   }
-  for (const name of ["", "..", null]) assert.throws(() => connect({ url }).store("a", name), refused);
+  for (const name of ["", "..", undefined]) assert.throws(() => connect({ url }).store("a", name), refused);
 });

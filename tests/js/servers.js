@@ -10,6 +10,7 @@ import { fileURLToPath } from "node:url";
 export async function startWorker() {
   const control = fileURLToPath(new URL("control.py", import.meta.url));
   const child = spawn(process.env.PYTHON, [control], { stdio: ["pipe", "pipe", "inherit"] });
+  const exited = once(child, "exit");
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   return {
     ...JSON.parse((await lines.next()).value),
@@ -19,7 +20,7 @@ export async function startWorker() {
     },
     close() {
       child.stdin.end();
-      return once(child, "exit");
+      return exited;
     },
   };
 }

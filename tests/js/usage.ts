@@ -12,7 +12,7 @@ interface Events {
   cleared: {};
 }
 
-const store = connect({ url: "http://127.0.0.1:7457" }).store<Board, Events>("acme.board");
+const store = connect({ url: "http://127.0.0.1:7457" }).store<Board, Events>("acme.board", "main");
 
 const board: Board = (await store.read({ revision: 3 })).state;
 (await store.read<number>({ pointer: "/total" })).state satisfies number;
@@ -43,6 +43,6 @@ store.onChange((change) => {
 });
 
 await connect()
-  .store("any.state")
+  .store("any.state", "main")
   .dispatch("anything", { n: 1 })
   .catch((error: unknown) => error instanceof StateError && error.key);
