@@ -42,7 +42,10 @@ export async function startGateway(t, worker, answer = relay) {
     response.on("close", () => onward.destroy());
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
-  t.after(() => server.close().closeAllConnections());
+  t.after(() => {
+    server.close();
+    server.closeAllConnections();
+  });
   return { url: `http://127.0.0.1:${server.address().port}`, token: worker.token, requests };
 }
 
