@@ -1,0 +1,10 @@
+// The page's one client, and the paths that it calls.
+import { connect } from "/statekernel.js";
+
+export const client = connect();
+
+export const pathOf = (...names) => `/v1/states/${names.map(encodeURIComponent).join("/")}`;
+
+/** What the worker accepts as an instance's name, for an input's `pattern`. */
+export const NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._:\\-]{0,127}";
+export const NAME_RULE = "Letters, digits and . _ : - starting with a letter or a digit";

@@ -1,0 +1,78 @@
+// The page's frame: who the worker is, whether it answers, and which view the link names.
+import { useActivity } from "./data/activity.js";
+import { client } from "./data/api.js";
+import { useLoad } from "./data/loading.js";
+import { useRoute } from "./data/route.js";
+import { useShortcuts } from "./data/shortcuts.js";
+import { Banner, Empty, Failure } from "./parts/notices.js";
+import { html, render, useEffect, useErrorBoundary, useState } from "./ui.js";
+import { Help } from "./views/help.js";
+import { Instance } from "./views/instance.js";
+import { Overview } from "./views/overview.js";
+import { Sidebar } from "./views/sidebar.js";
+
+function App() {
+  const route = useRoute();
+  const [helping, setHelping] = useState(false);
+  const runtime = useLoad(() => client.request("GET", "/v1/runtime"), [], { every: 2000 });
+  // A restarted worker may serve other definitions.
+  const id = runtime.value?.runtime_id;
+  const served = useLoad(() => id && client.request("GET", "/v1/states"), [id], { keep: true });
+  const activity = useActivity(id);
+  useShortcuts({ "?": () => setHelping(true), o: () => (location.hash = "#/") });
+  useEffect(() => {
+    document.title = [route.instance, route.state, "statekernel"].filter(Boolean).join(" · ");
+  }, [route.state, route.instance]);
+
+  if (runtime.error?.status === 401) {
+    return html`<${Empty} title="You are not logged in">
+      Run <code>statekernel open</code> where the worker runs. It opens a one-time link that logs
+      this browser in.
+    <//>`;
+  }
+  const states = served.value?.states;
+  if (!states) {
+    const error = runtime.error ?? served.error;
+    return error
+      ? html`<${Empty} title="The worker does not answer"><${Failure} error=${error} /><//>`
+      : html`<${Empty} title="Connecting…" />`;
+  }
+  return html`<div class="app">
+    <${Sidebar} states=${states} route=${route} runtime=${runtime} onHelp=${() => setHelping(true)} />
+    <main>
+      ${runtime.error &&
+      html`<${Banner} tone="bad">
+        <b>Disconnected.</b> This is what the worker last said. The page catches up when it is back.
+      <//>`}
+      ${runtime.value.degraded.map(
+        (fault) => html`<${Banner} tone="warn"><b>Degraded.</b> ${fault}<//>`,
+      )}
+      <${Page}
+        key=${`${route.state}/${route.instance}`}
+        ...${{ route, states, activity }}
+        runtime=${runtime.value}
+      />
+    </main>
+    ${helping && html`<${Help} onClose=${() => setHelping(false)} />`}
+  </div>`;
+}
+
+function Page({ route, states, runtime, activity }) {
+  const [crash, retry] = useErrorBoundary((error) => console.error(error));
+  const definition = states.find((each) => each.name === route.state);
+  if (crash) {
+    return html`<${Empty} title="This view failed">
+      <${Failure} error=${crash} /><button onClick=${retry}>Try again</button>
+    <//>`;
+  }
+  if (route.state && !definition) {
+    return html`<${Empty} title="No such state">
+      This worker does not serve <code>${route.state}</code>. <a href="#/">See what it serves.</a>
+    <//>`;
+  }
+  return route.instance
+    ? html`<${Instance} ...${{ route, definition }} />`
+    : html`<${Overview} ...${{ states, runtime, activity }} only=${definition} />`;
+}
+
+render(html`<${App} />`, document.body);

@@ -1,0 +1,85 @@
+// One instance: its live head, and the views that look at it.
+import { client, pathOf } from "../data/api.js";
+import { bytes } from "../data/format.js";
+import { useHead } from "../data/live.js";
+import { useLoad } from "../data/loading.js";
+import { linkTo, revisionIn } from "../data/route.js";
+import { useShortcuts } from "../data/shortcuts.js";
+import { Badge, Banner, Durability, Empty, Failure } from "../parts/notices.js";
+import { html, useState } from "../ui.js";
+import { Board, isLedger } from "./board.js";
+import { Details } from "./details.js";
+import { Diff } from "./diff.js";
+import { Dispatch } from "./dispatch.js";
+import { Fork } from "./fork.js";
+import { Inspector } from "./inspector.js";
+import { Slider } from "./slider.js";
+import { Timeline } from "./timeline.js";
+import { Work } from "./work.js";
+
+const History = ({ subject }) =>
+  html`<div class="split">
+    <${Timeline} subject=${subject} /><${Inspector} subject=${subject} />
+  </div>`;
+
+const VIEWS = [
+  { view: "timeline", title: "Timeline", Body: History, travels: true },
+  { view: "diff", title: "Diff", Body: Diff, travels: true },
+  { view: "dispatch", title: "Dispatch", Body: Dispatch },
+  { view: "work", title: "Work", Body: Work },
+  { view: "details", title: "Details", Body: Details },
+  { view: "board", title: "Board", Body: Board, travels: true, suits: isLedger },
+];
+
+export function Instance({ route, definition }) {
+  const path = pathOf(route.state, route.instance);
+  const load = () => client.request("GET", `${path}/info`);
+  const { value: info, error } = useLoad(load, [path], { every: 2000 });
+  if (info) return html`<${Opened} ...${{ route, definition, path, info }} />`;
+  return error
+    ? html`<${Empty} title="This instance cannot be opened"><${Failure} error=${error} /><//>`
+    : html`<${Empty} title="Loading…" />`;
+}
+
+function Opened({ route, definition, path, info }) {
+  const store = client.store(route.state, route.instance);
+  const head = useHead(store);
+  const [forkAt, setForkAt] = useState(undefined);
+  const views = VIEWS.filter(({ suits }) => suits?.(definition) ?? true);
+  const { Body, travels } = views.find(({ view }) => view === route.view) ?? {};
+  const pinned = revisionIn(route.query.rev);
+  const oldest = Math.min(info.oldest, head.revision);
+  const subject = { route, definition, path, info, store, head, oldest, pinned };
+  const fork = () => setForkAt((travels ? pinned : undefined) ?? head.revision);
+  const linkOf = (view) => linkTo({ ...route, view });
+  useShortcuts({
+    ...Object.fromEntries(views.map(({ view }, at) => [at + 1, () => (location.hash = linkOf(view))])),
+    f: fork,
+  });
+
+  const ready = head.revision !== undefined;
+  return html`
+    <header class="top">
+      <h1><a href=${linkTo({ state: route.state })}>${route.state}</a><i>/</i>${route.instance}</h1>
+      <span class="note">
+        ${ready && html`<${Badge} word=${head.connected ? "live" : "disconnected"} />`}
+        ${!info.durable && html`<${Durability} durable=${false} />`}
+        <span>${info.lifetime} · ${bytes(info.size)}</span>
+      </span>
+      <button disabled=${!ready} onClick=${fork}>Fork from here</button>
+    </header>
+    <nav class="tabs" aria-label="Views">
+      ${views.map(
+        ({ view, title }) =>
+          html`<a href=${linkOf(view)} aria-current=${view === route.view}>${title}</a>`,
+      )}
+    </nav>
+    ${info.degraded.map((fault) => html`<${Banner} tone="warn"><b>Degraded.</b> ${fault}<//>`)}
+    ${head.error?.code !== "unavailable" && html`<${Failure} error=${head.error} />`}
+    ${!Body && html`<${Empty} title="No such view">Choose one of those above.<//>`}
+    ${Body && (ready ? html`<${Body} subject=${subject} />` : html`<${Empty} title="Loading…" />`)}
+    ${ready && travels && html`<${Slider} subject=${subject} />`}
+    ${forkAt !== undefined &&
+    html`<${Fork} subject=${subject} revision=${forkAt} onClose=${() => setForkAt(undefined)} />`}
+  `;
+}

@@ -1,0 +1,65 @@
+// The way to any revision that is kept, and back to the head.
+import { number } from "../data/format.js";
+import { revisionIn, setQuery } from "../data/route.js";
+import { useShortcuts } from "../data/shortcuts.js";
+import { Empty, Failure } from "../parts/notices.js";
+import { html, useState } from "../ui.js";
+
+/** A revision to type. What is being typed stays, though the head moves meanwhile. */
+export function RevisionInput({ label, revision, member }) {
+  const [typed, setTyped] = useState(undefined);
+  function finish() {
+    if (revisionIn(typed) !== undefined) setQuery({ [member]: revisionIn(typed) });
+    setTyped(undefined);
+  }
+  return html`<input
+    class="revision"
+    inputmode="numeric"
+    aria-label=${label}
+    value=${typed ?? revision}
+    onInput=${(event) => setTyped(event.target.value)}
+    onKeyDown=${(event) => event.key === "Enter" && finish()}
+    onBlur=${finish}
+  />`;
+}
+
+/** What to show in place of a revision from `useRevision` that is not at hand, if it is not. */
+export function obstacle({ missing, wanted, error, value }, { oldest, head }) {
+  if (missing === "pruned") {
+    return html`<${Empty} title="Revision ${number(wanted)} was pruned">
+      The oldest that is kept is ${number(oldest)}.
+    <//>`;
+  }
+  if (missing) {
+    return html`<${Empty} title="There is no revision ${number(wanted)} yet">
+      The head is ${number(head.revision)}.
+    <//>`;
+  }
+  if (error) return html`<${Empty} title="This revision cannot be read"><${Failure} error=${error} /><//>`;
+  return value ? undefined : html`<${Empty} title="Loading…" />`;
+}
+
+export function Slider({ subject: { head, oldest, pinned } }) {
+  const at = pinned ?? head.revision;
+  // The first step away from the head is one that Back undoes.
+  const move = (to) =>
+    setQuery({ rev: Math.max(oldest, Math.min(head.revision, to)) }, { replace: pinned !== undefined });
+  const follow = () => setQuery({ rev: undefined });
+  useShortcuts({ j: () => move(at - 1), k: () => move(at + 1), l: follow });
+  return html`<footer class="slider">
+    <button aria-label="Older revision" disabled=${at <= oldest} onClick=${() => move(at - 1)}>‹</button>
+    <button aria-label="Newer revision" disabled=${at >= head.revision} onClick=${() => move(at + 1)}>›</button>
+    ${oldest > 0 && html`<small>Pruned before ${number(oldest)}</small>`}
+    <input
+      type="range"
+      aria-label="Revision"
+      min=${oldest}
+      max=${head.revision}
+      value=${at}
+      onInput=${(event) => move(event.target.valueAsNumber)}
+    />
+    <${RevisionInput} label="Go to revision" revision=${at} member="rev" />
+    <small>of ${number(head.revision)}</small>
+    <button aria-pressed=${pinned === undefined} onClick=${follow}>Follow head</button>
+  </footer>`;
+}

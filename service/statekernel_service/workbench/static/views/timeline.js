@@ -1,0 +1,131 @@
+// The commits, newest first, with their filters.
+import { clock, counted, number } from "../data/format.js";
+import { AllCommits, MatchingCommits } from "../data/history.js";
+import { linkTo, setQuery } from "../data/route.js";
+import { useShortcuts } from "../data/shortcuts.js";
+import { Badge, Empty, Failure } from "../parts/notices.js";
+import { VirtualList } from "../parts/virtual-list.js";
+import { html, useEffect, useLayoutEffect, useMemo, useRef, useState } from "../ui.js";
+
+const KINDS = ["event", "work", "reset", "migrate"];
+const RETRY_MS = 2000;
+
+function Filters({ filters, events }) {
+  const search = useRef(null);
+  useShortcuts({ "/": () => search.current.select() });
+  const choice = (name, options) =>
+    html`<select aria-label="Filter by ${name}" onChange=${(e) => setQuery({ [name]: e.target.value })}>
+      ${[...new Set(["", ...options, filters[name] ?? ""])].map(
+        (option) => html`<option value=${option} selected=${option === (filters[name] ?? "")}>
+          ${option || `Any ${name}`}
+        </option>`,
+      )}
+    </select>`;
+  return html`<div class="filters" role="search">
+    <${QueryInput} name="text" label="Filter by text" hint="Search payloads and patches" value=${filters.text} field=${search} />
+    ${choice("event", events)} ${choice("kind", KINDS)}
+    <${QueryInput} name="actor" label="Filter by actor" hint="Any actor" value=${filters.actor} />
+  </div>`;
+}
+
+/** Text that lives in the link. The link follows a moment later, so it never overwrites typing. */
+export function QueryInput({ name, label, hint, value = "", field }) {
+  const own = useRef(null);
+  const input = field ?? own;
+  useLayoutEffect(() => {
+    if (input.current.value !== value) input.current.value = value;
+  }, [value]);
+  const onInput = (event) => setQuery({ [name]: event.target.value }, { replace: true });
+  return html`<input type="search" ref=${input} aria-label=${label} placeholder=${hint} onInput=${onInput} />`;
+}
+
+/** Reads, one page at a time, what the rows in sight still lack. */
+function usePaging(source, rows) {
+  const [range, setRange] = useState([0, 0]);
+  const [, setRead] = useState(null);
+  const paging = useMemo(() => ({}), [source]);
+  useEffect(() => {
+    const read = !paging.busy && rows.next(...range);
+    if (!read) return;
+    paging.busy = true;
+    function settle(change) {
+      Object.assign(paging, change);
+      setRead({});
+    }
+    read().then(
+      () => settle({ busy: false, error: undefined }),
+      (error) => {
+        settle({ error });
+        setTimeout(settle, RETRY_MS, { busy: false });
+      },
+    );
+  });
+  return [paging.error, (...next) => setRange(next)];
+}
+
+export function Timeline({ subject }) {
+  const { store, head, oldest, pinned, route, definition } = subject;
+  const { event, kind, actor, text } = route.query;
+  const filters = { event, kind, actor, text };
+  const filtered = Object.values(filters).some(Boolean);
+  const source = useMemo(
+    () => (filtered ? new MatchingCommits(store, filters) : new AllCommits(store)),
+    [store, head.epoch, event, kind, actor, text],
+  );
+  useLayoutEffect(() => store.onChange((change) => source.add(change)), [source]);
+  const rows = source.within(head.revision, oldest);
+  const [error, onRange] = usePaging(source, rows);
+  const shown = pinned ?? head.revision;
+
+  function line(index, props) {
+    const [revision, row] = [rows.revisionAt(index), rows.rowAt(index)];
+    return html`<div
+      key=${revision}
+      ...${props}
+      class="commit"
+      role="option"
+      aria-selected=${revision === shown}
+      onClick=${() => setQuery({ rev: revision })}
+    >
+      <span class="number">${number(revision)}</span>
+      ${row &&
+      html`
+        <b>${row.event ?? html`<${Badge} word=${row.kind} />`}</b>
+        <small>${row.actor}</small>
+        <time title=${row.at}>${clock(row.at)}</time>
+        <code>${row.summary}</code>
+      `}
+    </div>`;
+  }
+
+  const nothing = filtered
+    ? html`<${Empty} title="No commit matches">
+        <a href=${linkTo({ ...route, query: { rev: pinned } })}>Clear the filters</a>
+      <//>`
+    : html`<${Empty} title="No commits yet">
+        They appear here as any process makes them. <a href=${linkTo({ ...route, view: "dispatch" })}>Dispatch an event.</a>
+      <//>`;
+  return html`<section class="timeline">
+    <${Filters} filters=${filters} events=${Object.keys(definition.events)} />
+    <${Failure} error=${head.connected && error} />
+    ${!rows.count && source.done
+      ? nothing
+      : html`<${VirtualList}
+          key=${JSON.stringify([head.epoch, filters])}
+          name="Commits"
+          role="listbox"
+          count=${rows.count}
+          newer=${rows.newer}
+          height=${46}
+          row=${line}
+          active=${rows.indexOf(shown)}
+          activeKey=${pinned ?? "head"}
+          onRange=${onRange}
+          onMove=${(index) => setQuery({ rev: rows.revisionAt(index) }, { replace: pinned !== undefined })}
+        />`}
+    <footer>
+      ${counted(rows.count, filtered ? "matching commit" : "commit")}
+      ${!source.done && ` in the newest ${number(source.searched)}; scroll for more`}
+    </footer>
+  </section>`;
+}
