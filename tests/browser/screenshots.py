@@ -57,6 +57,9 @@ def every_view(bench, board, shoot):
     bench.field("Include priority").check()
     bench.press("Preview")
     shoot("dispatch")
+    for burst in (2, 5, 9, 4, 7, 3):
+        bench.note(("probe", count) for count in range(burst))
+        page.wait_for_timeout(1000)
     board.show("board")
     shoot("board")
     for key, name in [("f", "fork"), ("?", "help"), ("o", "overview")]:
@@ -78,7 +81,6 @@ def main(folder=None):
         page = browser.new_page(
             viewport={"width": 1280, "height": 760},
             extra_http_headers=worker.headers,
-            device_scale_factor=1 if folder else 1.25,
         )
         bench = Workbench(page, worker, "production")
         board = Workbench(page, worker, "v2.10", "acme.release")
@@ -93,8 +95,8 @@ def main(folder=None):
         if folder:
             every_view(bench, board, shoot)
         else:
-            bench.show("timeline?rev=25")
-            bench.sees("Revision 25")
+            bench.show("timeline?rev=31")
+            bench.sees("Revision 31")
             page.wait_for_timeout(700)
             page.screenshot(path=Path(__file__).parents[2] / "docs/workbench.png")
 

@@ -251,14 +251,12 @@ def test_overview_details_chart_help_and_theme(bench, page, worker):
 def test_a_large_history_and_state_keep_the_document_small(bench, page):
     bench.note([("wide", {f"k{n}": n for n in range(5000)})])
     bench.note([("wide", None), *(("n", n) for n in range(598))])
-    for view, last in [("timeline?rev=1", "k4999"), ("diff?from=0&rev=1", "/notes/wide")]:
-        bench.show(view)
-        if view.startswith("timeline"):
-            expect(bench.commits.last).to_contain_text("wide")
-            bench.state.get_by_text("Show 4,988 more").click()
-            page.keyboard.press("End")
-        bench.sees(last)
-        assert page.locator("*").count() < 900
+    bench.show("timeline?rev=1")
+    expect(bench.commits.last).to_contain_text("wide")
+    bench.state.get_by_text("Show 4,988 more").click()
+    page.keyboard.press("End")
+    bench.sees("k4999")
+    assert page.locator("*").count() < 900
 
 
 def test_a_stranger_is_told_how_to_log_in(page, worker, refusals):

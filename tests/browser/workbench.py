@@ -16,14 +16,14 @@ class Workbench:
         self.commits = page.get_by_role("listbox", name="Commits").get_by_role("option")
         self.state = page.get_by_role("tree", name="State")
 
-    def call(self, method, route="", body=None, role=None):
-        headers = self.worker.headers | ({"statekernel-role": role} if role else {})
+    def call(self, method, route="", body=None):
+        headers = self.worker.headers
         url = f"{self.worker.url}/v1/states/{self.name}{route}"
         answer = httpx.request(method, url, json=body, headers=headers, trust_env=False)
         return answer.raise_for_status().json()
 
-    def send(self, event, role=None, **payload):
-        return self.call("POST", "/dispatch", {"event": event, "payload": payload}, role)
+    def send(self, event, **payload):
+        return self.call("POST", "/dispatch", {"event": event, "payload": payload})
 
     def note(self, notes):
         events = [{"event": "noted", "payload": {"name": n, "value": v}} for n, v in notes]

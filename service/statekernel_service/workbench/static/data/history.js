@@ -1,5 +1,6 @@
 // The timeline's rows, newest first. Both sources read only the pages that are looked at, and
-// keep a short summary of each commit in place of its payload and patch.
+// keep a short summary of each commit in place of its payload and patch. Their `events` are the
+// names seen so far, among them the kernel's own, which no definition lists.
 import { brief } from "./format.js";
 
 const PAGE = 100;
@@ -15,12 +16,14 @@ function rowOf({ revision, kind, event, actor, committed_at, payload }) {
 export class AllCommits {
   #rows = new Map();
   done = true;
+  events = new Set();
 
   constructor(store) {
     this.store = store;
   }
 
   add(change) {
+    this.events.add(change.event ?? "");
     this.#rows.set(change.revision, rowOf(change));
     if (this.#rows.size > MOST_KEPT) this.#rows.delete(this.#rows.keys().next().value);
   }
@@ -54,6 +57,7 @@ export class MatchingCommits {
   #newer = [];
   #older = [];
   done = false;
+  events = new Set();
   searched = 0;
 
   constructor(store, filters) {
@@ -99,6 +103,7 @@ export class MatchingCommits {
     const query = { before: newest + 1, limit: SEARCH_PAGE, newestFirst: true };
     const changes = newest > oldest ? (await this.store.changes(query)).changes : [];
     this.#older.push(...changes.filter((change) => this.#matches(change)).map(rowOf));
+    for (const change of changes) this.events.add(change.event ?? "");
     this.searched += changes.length;
     this.done = !changes.length || newest - changes.length <= oldest;
   }

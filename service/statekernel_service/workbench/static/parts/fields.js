@@ -102,6 +102,8 @@ function Members({ label, value, onChange, schema, root }) {
     const set = (next) => onChange({ ...value, [key]: next });
     const { [key]: _, ...without } = value;
     const optional = !schema.required?.includes(key) || held === undefined;
+    // A union's tag has one possible value, which its choice of type already shows.
+    if (!optional && choicesOf(member)?.length === 1) return null;
     const absent = "default" in member ? `Default: ${brief(member.default)}` : "Left out";
     return html`<div class="member" key=${key}>
       <label>

@@ -106,7 +106,7 @@ export function Timeline({ subject }) {
         They appear here as any process makes them. <a href=${linkTo({ ...route, view: "dispatch" })}>Dispatch an event.</a>
       <//>`;
   return html`<section class="timeline">
-    <${Filters} filters=${filters} events=${Object.keys(definition.events)} />
+    <${Filters} filters=${filters} events=${[...Object.keys(definition.events), ...source.events]} />
     <${Failure} error=${head.connected && error} />
     ${!rows.count && source.done
       ? nothing
