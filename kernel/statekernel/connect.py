@@ -23,6 +23,11 @@ _REMOTE = "statekernel_client.remote:Remote"
 _STAGING = "statekernel_client.outbox.backend:StagingRemote"
 _DRIVERS = {
     "memory": "statekernel.drivers.memory:from_url",
+    "postgres": "statekernel.drivers.postgres:from_url",
+    "postgresql": "statekernel.drivers.postgres:from_url",
+    "redis": "statekernel.drivers.redis:from_url",
+    "rediss": "statekernel.drivers.redis:from_url",
+    "valkey": "statekernel.drivers.redis:from_url",
     "sqlite": "statekernel.drivers.sqlite:from_url",
 }
 

@@ -101,7 +101,7 @@ def _complete(path: str, method: str, operation: dict[str, Any], problems: dict[
     answers = operation["responses"] = {"200": operation["responses"]["200"]}
     if path.endswith(_KEYED):
         parameters.append(_header("Idempotency-Key", "The key, if the body has none."))
-    if path.endswith("/stream"):
+    if path.endswith("}/stream"):
         parameters.append(_header("Last-Event-ID", "The cursor to resume from."))
     if path.endswith("{instance}") and method == "get":
         parameters.append(_header("If-None-Match", "An ETag from an earlier read."))

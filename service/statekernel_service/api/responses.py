@@ -44,7 +44,7 @@ async def on_state_error(request: Request, error: StateError) -> Response:
 
 async def on_invalid_query(request: Request, error: RequestValidationError) -> Response:
     first = error.errors()[0]
-    name = str(first["loc"][-1])[:100]
+    name = next(step for step in reversed(first["loc"]) if isinstance(step, str))[:100]
     return problem_response(InvalidInput(f"query parameter {name!r}: {first['msg'].lower()}"))
 
 

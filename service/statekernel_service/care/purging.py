@@ -18,7 +18,7 @@ from statekernel.kits.folders import sweeping
 from statekernel.kits.folders.folder import DATA
 from statekernel_client import discovery
 from statekernel_client.outbox.folder import Folder
-from statekernel_service import tokens
+from statekernel_service import sessions, tokens
 from statekernel_service.care.files import files_of
 from statekernel_service.care.places import Place
 
@@ -77,9 +77,10 @@ def _unused(path: str, root: str | None) -> Iterator[list[str]]:
                 discovery.TOKEN,
                 tokens.FILE,
                 tokens.DRAFT,
+                sessions.ENDED,
             )
             lock, *_ = workers = [os.path.join(root, name) for name in names]
-            ours += [name for name in workers if os.path.isfile(name) and not os.path.islink(name)]
+            ours += [name for name in workers if os.path.exists(name) and not os.path.islink(name)]
             ours += Folder(root).files()
             if lock in ours:
                 _exclude_workers(stack.enter_context(open(lock, "rb")).fileno(), root)

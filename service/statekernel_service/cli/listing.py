@@ -71,7 +71,7 @@ def env(
     """Print the worker's URL and token and the workspace id, for eval."""
     name = app if state is None else state
     target = connect.configured_target(url)
-    found = target.url if target else _running_worker(name)
+    found = target.url if target else running_worker(name)
     token = setting("STATEKERNEL_TOKEN") or discovery.token_for(
         found, storage.root_of_worker(found, name)
     )
@@ -86,7 +86,7 @@ def env(
             output.write_bytes(os.fsencode(line))
 
 
-def _running_worker(name: str | None) -> str:
+def running_worker(name: str | None) -> str:
     workers = {root: discovery.running_worker(root) for root in storage.roots(name)}
     apps = {worker.url: os.path.basename(root) for root, worker in workers.items() if worker}
     if not apps:

@@ -12,7 +12,7 @@ from typer import Argument, Option
 from statekernel import InvalidInput, connect
 from statekernel_client.connection import Connection
 from statekernel_service.cli import options, output, storage
-from statekernel_service.cli.listing import _running_worker
+from statekernel_service.cli.listing import running_worker
 
 
 def open(
@@ -28,7 +28,7 @@ def open(
 ) -> None:
     """Log a browser in to the Workbench, or to your own page."""
     target = connect.configured_target(url)
-    worker = (target.url if target and (url or target.is_worker) else _running_worker(app)).rstrip(
+    worker = (target.url if target and (url or target.is_worker) else running_worker(app)).rstrip(
         "/"
     )
     if not worker.startswith(("http://", "https://")):
