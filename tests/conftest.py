@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from servers.fixtures import pgbouncer, postgres, redis_server  # noqa: F401
+
 settings.register_profile(
     "seeded",
     derandomize=True,
