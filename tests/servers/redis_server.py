@@ -1,4 +1,4 @@
-"""A Redis that asks for a password and, unless told otherwise, syncs every write and never evicts."""
+"""A Redis with a password. Unless told otherwise it syncs every write and never evicts."""
 
 import itertools
 import socket
