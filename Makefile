@@ -34,8 +34,8 @@ generate: $(VENV)/.dev
 bench: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks
 
-torture: $(VENV)/.runtime ## Takes KILLS and SEED; see docs/proof.md
-	PYTHONPATH=tests $(BIN)/python -m torture $(if $(KILLS),--kills $(KILLS)) $(if $(SEED),--seed $(SEED))
+torture: $(VENV)/$(if $(filter-out sqlite,$(STORE)),.dev,.runtime) ## Takes STORE, KILLS and SEED; see docs/proof.md
+	PYTHONPATH=tests $(BIN)/python -m torture $(if $(STORE),--store $(STORE)) $(if $(KILLS),--kills $(KILLS)) $(if $(SEED),--seed $(SEED))
 
 %/node_modules: %/package-lock.json
 	cd $* && npm ci --no-audit --no-fund

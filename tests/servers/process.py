@@ -52,6 +52,8 @@ class _LastWill:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
+        # A forked child that kept the pipe open would hide this process's end.
+        os.register_at_fork(after_in_child=self._shell.stdin.close)
 
     def revoke(self):
         self._shell.communicate(b"\n")

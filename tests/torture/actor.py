@@ -5,6 +5,7 @@ import random
 import sys
 import time
 from dataclasses import dataclass
+from zlib import crc32
 
 import statekernel as sk
 from torture import history as h
@@ -15,7 +16,8 @@ from torture.ledger import VERSIONS
 class Site:
     url: str | None
     """The store. None is SQLite in the state root."""
-    socket: str
+    sockets: dict[str, str]
+    """Of each worker, by its name."""
     instance: str
     token: str
     root: str
@@ -41,8 +43,15 @@ class Actor:
     rng: random.Random
     pipe: int
 
+    @property
+    def socket(self):
+        """Each life calls the next worker, except a poster's: an outbox keeps order for one URL."""
+        sockets = list(self.site.sockets.values())
+        turn = 0 if "poster" in self.name else crc32(self.name.encode()) + self.life
+        return sockets[turn % len(sockets)]
+
     def open(self, definition=None, **options):
-        url = f"unix://{self.site.socket}" if "remote" in self.name else self.site.url
+        url = f"unix://{self.socket}" if "remote" in self.name else self.site.url
         definition = definition or VERSIONS[self.version]
         return sk.open(definition, instance=self.site.instance, url=url, **options)
 

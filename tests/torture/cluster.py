@@ -23,7 +23,6 @@ from torture.tally import Tally
 _LOADED_LAZILY = [
     "httpcore",
     "statekernel.core.work",
-    "statekernel.drivers.sqlite",
     "statekernel.engine.committer",
     "statekernel.engine.upkeep",
     "statekernel.runner",
@@ -35,10 +34,12 @@ _LOADED_LAZILY = [
 
 
 class Cluster:
-    def __init__(self, site, seed, log):
-        for module in _LOADED_LAZILY:
+    def __init__(self, site, seed, log, store):
+        for module in (*_LOADED_LAZILY, f"statekernel.drivers.{store}"):
             import_module(module)
-        self.history, self.tally = [], Tally()
+        self.workers = list(site.sockets)
+        self.standing = [*self.workers, *roles.STANDING]
+        self.history, self.tally = [], Tally(with_server=store != "sqlite")
         self.pids, self.busy = {}, {}
         self.memory = defaultdict(Memory)
         self.version = 1
@@ -114,7 +115,7 @@ class Cluster:
             pid, status = os.waitpid(-1, os.WNOHANG) if self.pids else (0, 0)
             for name in [name for name in self.pids if self.pids[name] == pid]:
                 self._bury(name, status)
-                if name in roles.STANDING:
+                if name in self.standing:
                     self.start(name)
         return True
 

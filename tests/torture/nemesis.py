@@ -15,17 +15,17 @@ _PATIENCE = 60
 
 
 class Nemesis:
-    def __init__(self, cluster, seed, root, *, fills_disk):
+    def __init__(self, cluster, seed, root, *, fills_disk, server=None):
         self._cluster, self._tally, self._root = cluster, cluster.tally, Path(root)
         self._rng = random.Random(seed)
         self._timing = random.Random(seed)  # Apart, as how often it is drawn from varies.
-        self._fills_disk = fills_disk
+        self._fills_disk, self._server = fills_disk, server
         self._absent = set()
         self.excused = [] if fills_disk else [DISK_FULL]
 
     def run(self, kills, *, lose_writes=False):
         cluster = self._cluster
-        cluster.start(*roles.STANDING)
+        cluster.start(*cluster.standing)
         cluster.wait(_PATIENCE, lambda: self._tally["acknowledged remote writes"])
         faults = self._faults()
         self._strike(faults, kills // 2)
@@ -38,11 +38,12 @@ class Nemesis:
 
     def _faults(self):
         """Dealt from a shuffled deck, so that a short run still meets every fault."""
-        victims = [*roles.STANDING, "worker", *roles.WRITERS * 2, *RUNNERS]
+        victims = [*self._cluster.standing, "worker", *roles.WRITERS * 2, *RUNNERS]
         while True:
             deck = [(self._kill, name) for name in victims]
             deck += [(self._pause, name) for name in self._rng.sample(victims, 5)]
             deck += [(self._fill_disk, self._rng.random())] * self._fills_disk
+            deck += [(self._kill_server, self._server)] * (2 if self._server else 0)
             self._rng.shuffle(deck)
             yield from deck
 
@@ -66,7 +67,8 @@ class Nemesis:
         return name in cluster.pids
 
     def _serving_a_write(self, name):
-        return name == "worker" and any("remote-writer" in who for who in self._cluster.busy)
+        cluster = self._cluster
+        return name in cluster.workers and any("remote-writer" in who for who in cluster.busy)
 
     def _kill(self, name):
         cluster = self._cluster
@@ -79,6 +81,17 @@ class Nemesis:
                 self._absent.add(name)
             else:
                 cluster.start(name)
+
+    def _kill_server(self, server):
+        """The other processes live on, and must find their own way back to it."""
+        cluster = self._cluster
+        self._aim(self._timing.choice(roles.WRITERS))
+        server.kill()
+        in_flight = any(call.write for call in cluster.busy.values())
+        cluster.note(h.Struck("server", "kill", in_flight))
+        cluster.wait(self._timing.uniform(0, 0.3))
+        server.start()
+        self._await_writes(10, _PATIENCE)
 
     def _is_due_a_gap(self, name):
         return not self._tally[f"resyncs of {name}"] or self._timing.random() < 0.3
@@ -123,8 +136,9 @@ class Nemesis:
             self._kill("migrator")
         cluster.wait(_PATIENCE, lambda: not {"migrations", *OLD_CODE} & {*self._tally.missing()})
         cluster.version = 2
-        cluster.kill("worker")
-        cluster.start("worker")
+        for worker in cluster.workers:
+            cluster.kill(worker)
+            cluster.start(worker)
 
     def _lose_writes(self):
         """The planted fault: put back a copy of the store from before some acknowledged writes."""
@@ -153,10 +167,10 @@ class Nemesis:
         """End the writing, see what the store holds, and let the subscribers catch up with it."""
         cluster = self._cluster
         cluster.kill_all()
-        self._see_through("settler", "worker", *RUNNERS)
-        self._see_through("errand-auditor", "worker")
+        self._see_through("settler", *cluster.workers, *RUNNERS)
+        self._see_through("errand-auditor", *cluster.workers)
         self._see_through("auditor")
         if isinstance(final := cluster.history[-1], h.Final):
-            cluster.start("worker", *roles.SUBSCRIBERS)
+            cluster.start(*cluster.workers, *roles.SUBSCRIBERS)
             places = [cluster.memory[name] for name in roles.SUBSCRIBERS]
             cluster.wait(_PATIENCE, lambda: {p.position for p in places} == {len(final.entries)})

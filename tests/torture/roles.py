@@ -1,5 +1,6 @@
 """What each kind of process does until it is killed. All but the worker are plain callers."""
 
+import os
 import sys
 from zlib import crc32
 
@@ -119,7 +120,7 @@ def stream(actor):
     """Server-sent events, with none of the client's code."""
     site = actor.site
     path = f"http://localhost/v1/states/{VERSIONS[1].name}/{site.instance}/stream"
-    transport = httpx.HTTPTransport(uds=site.socket, verify=False)
+    transport = httpx.HTTPTransport(uds=actor.socket, verify=False)
     client = httpx.Client(transport=transport, timeout=None, trust_env=False)
     while True:
         actor.record(h.Called, "stream", actor.version)
@@ -156,10 +157,17 @@ def _on_event(actor, fields):
 
 
 def serve(actor):
-    options = worker.Options(
-        port=None, uds=actor.site.socket, store=actor.site.url, effect_lease=LEASE
-    )
-    worker.serve([VERSIONS[actor.version], ERRANDS], options, handlers=[handler(actor, SERVED)])
+    site, definitions = actor.site, [VERSIONS[actor.version], ERRANDS]
+    if actor.name == SECOND_WORKER:  # A root has one worker.
+        os.environ["STATEKERNEL_STATE_ROOT"] = f"{site.root}-2"
+    uds = site.sockets[actor.name]
+    options = worker.Options(port=None, uds=uds, store=site.url, effect_lease=LEASE)
+    try:
+        worker.serve(definitions, options, handlers=[handler(actor, SERVED)])
+    except sk.Unavailable as error:
+        if site.url is None:
+            raise
+        actor.fail(error.code, error.message, {})  # It started while the server was down.
 
 
 def audit(actor):
@@ -176,12 +184,20 @@ def audit(actor):
 WRITERS = ["direct-writer-1", "direct-writer-2", "direct-writer-3"]
 WRITERS += ["remote-writer-1", "remote-writer-2"]
 SUBSCRIBERS = {"direct-watcher": watch, "remote-watcher": watch, "sse-subscriber": stream}
+SECOND_WORKER = "worker-2"
 STANDING = {
-    "worker": serve,
     **dict.fromkeys(WRITERS, write),
     **SUBSCRIBERS,
     **dict.fromkeys(["direct-reader", "remote-reader"], read),
     **dict.fromkeys(["direct-pruner", "remote-pruner"], prune),
     **errand_roles.STANDING,
 }
-ALL = {**STANDING, "migrator": migrate, "auditor": audit, **errand_roles.CLOSING}
+"""Beside the workers, these run all the time."""
+ALL = {
+    "worker": serve,
+    SECOND_WORKER: serve,
+    **STANDING,
+    "migrator": migrate,
+    "auditor": audit,
+    **errand_roles.CLOSING,
+}

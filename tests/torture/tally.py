@@ -28,11 +28,16 @@ _NAMES = [
     *[f"{what} {name}" for what in ("deliveries to", "resyncs of") for name in roles.SUBSCRIBERS],
     *errand_tally.NAMES,
 ]
+_WITH_A_SERVER = [
+    "kills of the database server",
+    "kills of the second worker",
+    f"effects started by {roles.SECOND_WORKER}",
+]
 
 
 class Tally(dict):
-    def __init__(self):
-        super().__init__(dict.fromkeys(_NAMES, 0))
+    def __init__(self, *, with_server):
+        super().__init__(dict.fromkeys(_NAMES + _WITH_A_SERVER * with_server, 0))
 
     def count(self, record, call):
         for name, happened in (_facts(record, call) | errand_tally.facts(record, call)).items():
@@ -51,6 +56,8 @@ def _facts(record, call):
                 "kills": True,
                 "kills with a write in flight": record.write_in_flight,
                 "kills of the worker": record.who == "worker",
+                "kills of the second worker": record.who == roles.SECOND_WORKER,
+                "kills of the database server": record.who == "server",
                 "unanswered writes": record.write_in_flight and record.who in roles.WRITERS,
             }
         case h.Struck():
