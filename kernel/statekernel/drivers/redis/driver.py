@@ -1,0 +1,57 @@
+"""The Redis driver. Threads share it, and the child of a fork may go on using it."""
+
+import os
+from collections.abc import Collection
+
+from statekernel.core.names import Address
+from statekernel.drivers.base import Driver, Reader, Turn
+from statekernel.drivers.redis.reader import RedisReader, View
+from statekernel.drivers.redis.senders import Senders
+from statekernel.drivers.redis.server import Server
+from statekernel.drivers.redis.tickets import Tickets
+from statekernel.drivers.redis.turn import RedisTurn
+from statekernel.drivers.redis.url import Url
+
+
+class RedisDriver(Driver):
+    def __init__(self, url: str) -> None:
+        self._server = Server(Url(url))
+        self.location = self._server.url.location
+        self.why_not_durable = self._server.why_not_durable or ""
+        self.durable = not self.why_not_durable
+        self._by_process: dict[int, tuple[Tickets, Senders]] = {}
+
+    def reader(self) -> Reader:
+        return RedisReader(self._server)
+
+    def turn(self, addresses: Collection[Address], timeout: float) -> Turn | None:
+        tickets, senders = self._own()
+        entered = tickets.enter([str(address) for address in addresses], timeout)
+        if entered is None:
+            return None
+        views = {at: View(*view) for at, view in zip(addresses, entered[1], strict=True)}
+        return RedisTurn(self._server, tickets, senders, entered[0], views)
+
+    def wait(self, mark: object, timeout: float) -> object:
+        commits = f"{self._server.url.prefix}commits"
+        if isinstance(mark, bytes):
+            return self._server.await_entry(commits, mark, timeout) or mark
+        latest = self._server.call("XREVRANGE", (commits, "+", "-", "COUNT", 1))
+        return latest[0][0] if latest else b"0-0"
+
+    def reclaim(self) -> None:
+        """The server does."""
+
+    def close(self) -> None:
+        self._own()[0].close()
+        self._server.close()
+
+    def _own(self) -> tuple[Tickets, Senders]:
+        """A child must neither renew its parent's tickets nor send under its parent's names."""
+        return self._by_process.get(process := os.getpid()) or self._by_process.setdefault(
+            process, (Tickets(self._server), Senders(self._server))
+        )
+
+
+def from_url(url: str) -> RedisDriver:
+    return RedisDriver(url)

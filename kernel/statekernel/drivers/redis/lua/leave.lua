@@ -1,0 +1,2 @@
+-- Arguments: a ticket.
+leave(take())

@@ -1,0 +1,158 @@
+"""Reads that see each instance at the version it first had. A reader holds nothing on the server.
+
+If what it needs has been removed for good, it fails with `Unavailable`, never with a wrong answer.
+"""
+
+import sys
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from statekernel.core.names import Address
+from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord, PartRecord, SnapshotRecord
+from statekernel.drivers.base import Reader, within
+from statekernel.drivers.redis import listings, records, scripts
+from statekernel.drivers.redis.records import COMMIT, KEY, PART, SNAPSHOT, sortable
+from statekernel.drivers.redis.server import Argument, Server
+from statekernel.errors import Corrupt, Unavailable
+
+_PAGE, _PAGE_BYTES = 1000, 4 << 20
+DAMAGED = b"damaged"
+
+
+class View(msgspec.Struct, frozen=True, gc=False):
+    stamp: bytes  # GENERATION:VERSION, or DAMAGED, or empty if there is no such instance
+    record: bytes  # the head; or, if it is damaged, which key is
+    keys: int
+
+
+class RedisReader(Reader):
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._views: dict[Address, View] = {}
+
+    def head(self, address: Address) -> HeadRecord | None:
+        view = self._sound_view(address)
+        try:
+            return records.read_head(view.record) if view.stamp else None
+        except msgspec.DecodeError:
+            raise self._damage(address, b"head") from None
+
+    def snapshot(self, address: Address, revision: int) -> SnapshotRecord | None:
+        found = self._range(address, SNAPSHOT, SNAPSHOT + sortable(revision), 1, reverse=True)
+        return next((SnapshotRecord(records.number_at(n, 1), body) for n, body in found), None)
+
+    def commits(
+        self,
+        address: Address,
+        first: int,
+        last: int,
+        *,
+        max_bytes: int = sys.maxsize,
+        reverse: bool = False,
+    ) -> list[CommitRecord]:
+        if (head := self.head(address)) is None:
+            return []
+        last = min(last, head.revision)
+        ends = COMMIT + sortable(first), COMMIT + sortable(last)
+        # Asking for one more than there can be shows that the range has ended.
+        found = self._range(address, *ends, last - first + 2, max_bytes, reverse=reverse)
+        try:
+            return within(max_bytes, (records.read_commit(*each) for each in found))
+        except msgspec.DecodeError:
+            raise self._damage(address, b"records") from None
+
+    def keys(self, address: Address, keys: Collection[bytes]) -> list[KeyRecord]:
+        if not self._sound_view(address).keys or not keys:
+            return []
+        pages = self._read(address, "named", *{KEY + key for key in keys})
+        return [records.read_key(*each) for each in _pairs(pages)]
+
+    def list_keys(self, address: Address, after: bytes, limit: int) -> list[KeyRecord]:
+        found = self._range(address, KEY + after + b"\0", b"l", limit)
+        return [records.read_key(*each) for each in islice(found, limit)]
+
+    def old_keys(
+        self, address: Address, keep: int | None, before: int | None, limit: int
+    ) -> list[bytes]:
+        found: list[tuple[bytes, bytes]] = []
+        if keep is not None and (excess := min(self._sound_view(address).keys - keep, limit)) > 0:
+            found += islice(self._range(address, records.KEY_BY_REVISION, b"s", excess), excess)
+        if before is not None:
+            last = records.KEY_BY_TIME + sortable(before)
+            used = islice(self._range(address, records.KEY_BY_TIME, last, limit), limit)
+            found += (each for each in used if each[0] != last)
+        return list(dict.fromkeys(name[9:] for name, _ in found))[:limit]
+
+    def parts(self, address: Address, first: bytes, last: bytes, limit: int) -> list[PartRecord]:
+        found = self._range(address, PART + first, PART + last, limit)
+        return [PartRecord(name[1:], body) for name, body in islice(found, limit)]
+
+    def due(self, until: int) -> listings.Listed:
+        return listings.due(self._server, until)
+
+    def instances(self, after: Address, limit: int) -> listings.Listed:
+        return listings.instances(self._server, after, limit)
+
+    def close(self) -> None:
+        self._views.clear()
+
+    def _view(self, address: Address) -> View:
+        if address not in self._views:
+            self._views[address] = View(*self._server.run(scripts.VIEWS, str(address))[0])
+        return self._views[address]
+
+    def _sound_view(self, address: Address) -> View:
+        view = self._view(address)
+        if view.stamp == DAMAGED:
+            raise self._damage(address, view.record)
+        return view
+
+    def _range(
+        self,
+        address: Address,
+        first: bytes,
+        last: bytes,
+        count: int,
+        size: int = _PAGE_BYTES,
+        *,
+        reverse: bool = False,
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """Every record from `first` to `last`. `count` and `size` say how much to fetch at once."""
+        if not self._sound_view(address).stamp or first > last:
+            return
+        start, end = (b"[" + last, b"[" + first) if reverse else (b"[" + first, b"[" + last)
+        count, size = min(max(count, 1), _PAGE), min(2 * size, _PAGE_BYTES)
+        while True:
+            pages = self._read(address, "down" if reverse else "up", start, end, count, size)
+            # Past the nearest cut, one of the pages may be missing records.
+            cut = (max if reverse else min)((page[0] for page in pages if page[0]), default=None)
+            for name, value in sorted(_pairs(pages), reverse=reverse):
+                if cut is None or (name >= cut if reverse else name <= cut):
+                    yield name, value
+            if cut is None or cut == end[1:]:
+                return
+            start, count = b"(" + cut, min(2 * count, _PAGE)
+
+    def _read(self, address: Address, *how: Argument) -> list[list[bytes]]:
+        generation, _, version = self._view(address).stamp.partition(b":")
+        pages: Any = self._server.run(scripts.READ, str(address), generation, version, *how)
+        if isinstance(pages, list):
+            return pages
+        if pages == b"overtaken":
+            raise Unavailable(f"{address} was deleted, replaced or pruned during a read; try again")
+        raise self._damage(address, pages)
+
+    def _damage(self, address: Address, part: bytes) -> Corrupt:
+        key = f"{self._server.url.prefix}{{{address}}}:{part.decode()}"
+        return Corrupt(
+            f"{address} is damaged: the Redis key {key} was deleted, evicted or edited. "
+            "Import an export over it, or delete the instance"
+        )
+
+
+def _pairs(pages: list[list[bytes]]) -> Iterator[tuple[bytes, bytes]]:
+    for page in pages:
+        yield from zip(page[1::2], page[2::2], strict=True)

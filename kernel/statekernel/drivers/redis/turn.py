@@ -1,0 +1,117 @@
+"""A writer's turn. One script stores all of it, if every instance is still as the turn saw it.
+
+A new instance that outgrows a batch goes ahead to a draft, which that script only has to rename.
+"""
+
+import os
+from collections.abc import Sequence
+from itertools import chain
+
+from statekernel.core.names import Address
+from statekernel.core.stored import Append, HeadRecord
+from statekernel.drivers.base import HeadMoved, Turn
+from statekernel.drivers.redis import records, scripts
+from statekernel.drivers.redis.reader import DAMAGED, RedisReader, View
+from statekernel.drivers.redis.senders import Senders
+from statekernel.drivers.redis.server import Argument, Server
+from statekernel.drivers.redis.tickets import DRAFT_MILLISECONDS, Ticket, Tickets
+from statekernel.errors import Unavailable
+
+_BATCH_BYTES = 1 << 20
+_BYTES_PER_EDIT = 400  # Stands for the server's time, and so bounds the edits in a batch.
+_LAPSED = "the server lost the first part of a long write; nothing was changed. Try again"
+
+
+class _Change:
+    """What a turn does to one instance. With a `generation`, it replaces what is there."""
+
+    def __init__(self, head: HeadRecord | None) -> None:
+        self.head = head
+        self.generation = "" if head else os.urandom(8).hex()
+        self.batches = 0
+        self.edits: list[records.Edit] = []
+
+    def take_edits(self) -> list[Argument]:
+        edits, self.edits = self.edits, []
+        return [len(edits), *chain.from_iterable(edits)]
+
+
+class RedisTurn(RedisReader, Turn):
+    def __init__(
+        self,
+        server: Server,
+        tickets: Tickets,
+        senders: Senders,
+        ticket: Ticket,
+        views: dict[Address, View],
+    ) -> None:
+        super().__init__(server)
+        self._tickets, self._senders, self._ticket, self._views = tickets, senders, ticket, views
+        self._process = os.getpid()
+        self._changes: dict[Address, _Change] = {}
+        self._unsent: dict[Address, _Change] = {}
+        self._unsent_bytes = 0
+        self._grows = False
+
+    def append(self, appends: Sequence[Append]) -> None:
+        for append in appends:
+            address = append.address
+            change = self._changes.get(address) or _Change(self.head(address))
+            if change.head != append.expected:
+                raise HeadMoved
+            self._changes[address], change.head = change, append.head
+            self._grows |= bool(append.commits or append.parts)
+            for edit in records.edits_of(append):
+                change.edits.append(edit)
+                if change.generation:
+                    self._unsent[address] = change
+                    self._unsent_bytes += _BYTES_PER_EDIT + len(edit[2])
+                    if self._unsent_bytes >= _BATCH_BYTES:
+                        self._send_drafts()
+
+    def drop(self, address: Address) -> None:
+        self._view(address)
+        self._changes[address] = _Change(None)
+        self._unsent.pop(address, None)
+
+    def commit(self) -> None:
+        if self._process != os.getpid():
+            raise Unavailable("a turn cannot be carried across a fork; nothing was changed")
+        if not self._changes:
+            return
+        arguments: list[Argument] = [self._ticket.name]
+        for address, change in self._changes.items():
+            view, head = self._views[address], change.head
+            arguments += (
+                str(address),
+                "drop" if head is None else "create" if change.generation else "append",
+                view.stamp,
+                b"" if view.stamp == DAMAGED else view.record,
+                change.generation,
+                change.batches,
+                records.write_head(head),
+                "" if head is None or head.due is None else head.due,
+                *change.take_edits(),
+            )
+        verdict = self._senders.commit(arguments, grows=self._grows)
+        if verdict == b"moved":
+            raise HeadMoved
+        if verdict != b"done":
+            raise Unavailable(_LAPSED)
+        self._tickets.forget(self._ticket)  # The script has left the queue.
+
+    def close(self) -> None:
+        super().close()
+        if self._process == os.getpid() and self._tickets.forget(self._ticket):
+            self._tickets.leave(self._ticket)
+
+    def _send_drafts(self) -> None:
+        arguments: list[Argument] = [DRAFT_MILLISECONDS]
+        for address, change in self._unsent.items():
+            if not change.batches:
+                self._ticket.drafts.append((str(address), change.generation))
+            arguments += (str(address), change.generation, change.batches, *change.take_edits())
+            change.batches += 1
+        self._unsent, self._unsent_bytes = {}, 0
+        if self._server.run(scripts.DRAFT, *arguments) != b"done":
+            raise Unavailable(_LAPSED)
