@@ -19,6 +19,7 @@ const MOST_WAITING = 10_000;
 
 export class Replica {
   snapshot = EMPTY;
+  store;
   #names;
   #stream;
   #listeners = { snapshot: new Set(), change: new Set(), resync: new Set() };

@@ -20,7 +20,8 @@ export function createStore(caller, stream, state, instance) {
     const query = given.length ? `?${new URLSearchParams(given)}` : "";
     return caller.request("GET", path + route + query, undefined, { signal });
   };
-  return {
+  // While the stream or any one member is held, the replica is, and so it keeps its store.
+  replica.store = {
     read: ({ revision, pointer, signal } = {}) => get("", { revision, pointer }, signal),
     changes: ({ after, before, limit, newestFirst, signal } = {}) =>
       get("/changes", { after, before, limit, newest_first: newestFirst }, signal),
@@ -31,4 +32,5 @@ export function createStore(caller, stream, state, instance) {
     onChange: (listener) => replica.listen("change", listener),
     onResync: (listener) => replica.listen("resync", listener),
   };
+  return replica.store;
 }

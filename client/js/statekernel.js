@@ -14,14 +14,20 @@ export function connect({ url, token, silence = SILENCE_SECONDS } = {}) {
   if (!(silence > 0)) throw invalidInput("silence is a number of seconds, more than 0");
   const caller = new Caller(url, token);
   const stream = new SharedStream(caller, silence);
+  // Held weakly, or a server that reads an instance for each visitor would grow for ever.
   const stores = new Map();
+  const unused = new FinalizationRegistry((path) => stores.get(path)?.deref() || stores.delete(path));
   return {
     request: (method, path, body, options) => caller.request(method, path, body, options),
     reconnect: () => stream.reopen(),
     store(state, instance) {
       const path = pathOf(state, instance);
-      if (!stores.has(path)) stores.set(path, createStore(caller, stream, state, instance));
-      return stores.get(path);
+      const known = stores.get(path)?.deref();
+      if (known) return known;
+      const store = createStore(caller, stream, state, instance);
+      stores.set(path, new WeakRef(store));
+      unused.register(store, path);
+      return store;
     },
   };
 }

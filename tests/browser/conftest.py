@@ -1,10 +1,16 @@
-"""One real Chromium for the run, a fresh profile for each test, and the way in."""
+"""One real Chromium for the run, the way in, and one Workbench that its tests share."""
+
+import re
 
 import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
+from browser.workbench import APP, PLAIN, Workbench
 from deploy.running import tool
+from statekernel.testing import RunningWorker
+
+WINDOW = {"width": 1280, "height": 800}
 
 
 @pytest.fixture(scope="package")
@@ -19,7 +25,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+    with browser.new_context(viewport=WINDOW) as context:
         yield context.new_page()
 
 
@@ -32,8 +38,46 @@ def log_in():
             f"{worker.url}/v1/session/link",
             json={"path": path, **limits},
             headers=worker.headers,
-            trust_env=False,
+            **PLAIN,
         )
         return page.goto(worker.url + answer.raise_for_status().json()["path"])
 
     return follow_link
+
+
+@pytest.fixture(scope="package")
+def worker(tmp_path_factory):
+    with RunningWorker([APP], tmp_path_factory.mktemp("workbench") / "root") as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def tab(browser):
+    with browser.new_context(viewport=WINDOW) as context:
+        yield context.new_page()
+
+
+@pytest.fixture
+def refusals(tab):
+    """Any console error fails. A test that expects requests to fail adds how they will."""
+    errors, expected = [], []
+    listeners = {
+        "pageerror": lambda error: errors.append(str(error)),
+        "console": lambda message: message.type == "error" and errors.append(message.text),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield expected
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    failed = [f"^Failed to load resource.*{how}" for how in expected]
+    assert [error for error in errors if not any(re.search(f, error) for f in failed)] == []
+
+
+@pytest.fixture
+def bench(tab, worker, log_in, refusals, request):
+    """An instance of the test's own. A test that changes the login leaves the tab blank."""
+    if tab.url == "about:blank":
+        log_in(tab, worker)
+    yield Workbench(tab, worker, request.node.name)
+    tab.keyboard.press("Escape")

@@ -4,7 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
+
+from statekernel.testing import RunningWorker
 
 PROJECT = Path(__file__).parent.parent.parent
 BOARD, DASHBOARD = PROJECT / "examples/board.py", PROJECT / "examples/dashboard"
@@ -29,11 +32,18 @@ def add_directly(title):
     subprocess.run([sys.executable, "-c", program, title, title], cwd=BOARD.parent, check=True)
 
 
-def test_the_dashboard_shows_direct_commits_across_a_restart(page, log_in, start_worker):
+@pytest.fixture(scope="module")
+def worker(tmp_path_factory):
+    root = tmp_path_factory.mktemp("dashboard") / "root"
+    with RunningWorker([BOARD], root, options=["--static", str(DASHBOARD)]) as running:
+        yield running
+
+
+def test_the_dashboard_shows_direct_commits_across_a_restart(page, log_in, worker, monkeypatch):
     def shows(selector, text):
         expect(page.locator(selector)).to_contain_text(text, timeout=60_000)
 
-    worker = start_worker(BOARD, options=["--static", str(DASHBOARD)])
+    monkeypatch.setenv("STATEKERNEL_STATE_ROOT", str(worker.root))
     log_in(page, worker)
     shows("h1", "Revision 0")
     add_directly("<b>bold</b>")
@@ -46,8 +56,8 @@ def test_the_dashboard_shows_direct_commits_across_a_restart(page, log_in, start
     shows("pre", "meanwhile")
 
 
-def test_twenty_instances_leave_connections_free_for_writes(page, log_in, start_worker):
-    log_in(page, start_worker(BOARD, options=["--static", str(DASHBOARD)]))
+def test_twenty_instances_leave_connections_free_for_writes(page, log_in, worker):
+    log_in(page, worker)
     assert page.evaluate(TWENTY) == [
         f'{{"__proto__":{{"title":"t{n}","done":false}}}}' for n in range(20)
     ]

@@ -7,40 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 
 from browser.workbench import APP, Workbench
-from statekernel.testing.worker import RunningWorker
 
 MARKUP = '<img id="made" src=x onerror="window.ran=1"><script>window.ran=1</script>'
 
 
-@pytest.fixture(scope="module")
-def worker(tmp_path_factory):
-    with RunningWorker([APP], tmp_path_factory.mktemp("workbench") / "root") as running:
-        yield running
-
-
-@pytest.fixture
-def refusals(page):
-    """A test that expects requests to fail adds how, as Chromium logs each one."""
-    errors, expected = [], []
-    page.on("pageerror", lambda error: errors.append(str(error)))
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    yield expected
-    failed = [f"^Failed to load resource.*{how}" for how in expected]
-    assert [error for error in errors if not any(re.search(f, error) for f in failed)] == []
-
-
-@pytest.fixture
-def bench(page, worker, log_in, refusals, request):
-    log_in(page, worker)
-    return Workbench(page, worker, request.node.name)
-
-
-def test_a_direct_hooks_commit_appears_live(bench, page, worker):
-    main = Workbench(page, worker, "main")
+def test_a_direct_hooks_commit_appears_live(bench, tab, worker):
+    main = Workbench(tab, worker, "main")
     main.show()
     main.sees("No commits yet")
     call = {"hook_event_name": "PostToolUse", "session_id": "s", "cwd": "/", "tool_name": "Edit"}
@@ -54,21 +29,21 @@ def test_a_direct_hooks_commit_appears_live(bench, page, worker):
     expect(main.state.locator(".added")).to_have_text('tool"Edit"added')
 
 
-def test_slider_keys_and_links_travel_in_time(bench, page):
+def test_slider_keys_and_links_travel_in_time(bench, tab):
     bench.note([("n", 10), ("n", 20), ("n", 30), ("n", None)])
     bench.show()
     expect(bench.state.locator(".removed")).to_have_text("nremoved")
     bench.field("Revision").fill("2")
     expect(bench.state.locator(".changed")).to_have_text("n20changed")
-    page.keyboard.press("j")
+    tab.keyboard.press("j")
     expect(bench.state.locator(".added")).to_have_text("n10added")
     bench.note([("later", 1)])
     expect(bench.commits).to_have_count(5)
-    page.reload()
+    tab.reload()
     expect(bench.state.locator(".added")).to_have_text("n10added")
-    page.go_back()
+    tab.go_back()
     expect(bench.state.locator(".added")).to_have_text("later1added")
-    page.go_forward()
+    tab.go_forward()
     bench.sees("Revision 1")
 
 
@@ -82,15 +57,15 @@ def test_a_pruned_revision_is_announced(bench):
     bench.sees("There is no revision 11 yet")
 
 
-def test_the_diff_spans_any_two_revisions(bench, page):
+def test_the_diff_spans_any_two_revisions(bench, tab):
     bench.note([("a", 1), ("gone", 1), ("log", [1, 2, 3])])
     bench.note([("a", 2), ("gone", None), ("log", [2, 3, 4]), ("x/y", True)])
     bench.show("diff?from=3&rev=7")
-    expect(page.get_by_role("listitem")).to_have_text(
+    expect(tab.get_by_role("listitem")).to_have_text(
         ["~/notes/a1→2", "−/notes/log/01", "+/notes/log/24", "+/notes/x~1ytrue", "−/notes/gone1"]  # noqa: RUF001
     )
     bench.field("From revision").fill("7")
-    page.keyboard.press("Enter")
+    tab.keyboard.press("Enter")
     bench.sees("No difference")
 
 
@@ -134,10 +109,10 @@ def test_a_replaced_history_replaces_the_timeline(bench):
     expect(bench.commits).to_have_text([re.compile("new")] * 2)
 
 
-def test_markup_in_keys_values_and_payloads_stays_text(bench, page, worker):
+def test_markup_in_keys_values_and_payloads_stays_text(bench, tab, worker):
     bench.request(MARKUP)
     bench.note([("__proto__", {"polluted": 1}), (MARKUP, MARKUP)])
-    board = Workbench(page, worker, "markup", "acme.release")
+    board = Workbench(tab, worker, "markup", "acme.release")
     board.send("stage-started", stage=MARKUP, item=MARKUP)
     for where, view in [
         (bench, "timeline"),
@@ -146,14 +121,14 @@ def test_markup_in_keys_values_and_payloads_stays_text(bench, page, worker):
         (board, "board"),
     ]:
         where.show(view)
-        expect(page.locator(f"a[aria-current=true][href*='/{view[:4]}']")).to_be_visible()
+        expect(tab.locator(f"a[aria-current=true][href*='/{view[:4]}']")).to_be_visible()
         where.sees("<img id=")
-        assert page.evaluate("[window.ran, window.made, {}.polluted]") == [None] * 3
+        assert tab.evaluate("[window.ran, window.made, {}.polluted]") == [None] * 3
     bench.show("timeline?rev=2")
     expect(bench.state.locator(".added .key")).to_have_text("__proto__")
 
 
-def test_the_form_previews_and_then_dispatches(bench, page):
+def test_the_form_previews_and_then_dispatches(bench, tab):
     bench.show("dispatch")
     bench.field("service").fill("api")
     bench.field("version").fill("2.0")
@@ -169,7 +144,7 @@ def test_the_form_previews_and_then_dispatches(bench, page):
     bench.field("labels.team").fill("core")
     bench.press("Preview")
     for part in ("/services/api", "deploy1", "roll_out", "healthy: false"):
-        expect(page.locator(".outcome")).to_contain_text(part)
+        expect(tab.locator(".outcome")).to_contain_text(part)
     assert bench.call("GET")["revision"] == 0
     bench.press("Dispatch")
     bench.sees("Committed as revision 1")
@@ -200,30 +175,33 @@ def test_the_form_shows_bad_json_refusals_and_a_moved_head(bench, refusals):
     bench.note([("meanwhile", 1)])
     bench.press("Dispatch")
     bench.sees("revision-conflict")
+    with bench.page.expect_response("**/dispatch") as again:
+        bench.press("Dispatch")
+    assert again.value.status == 409
     assert bench.call("GET")["revision"] == 2
 
 
-def test_a_fork_starts_at_the_shown_revision_with_its_work_held(bench, page, worker):
+def test_a_fork_starts_at_the_shown_revision_with_its_work_held(bench, tab, worker):
     bench.request("api")
     bench.note([("later", 1)])
     bench.show("timeline?rev=1")
     bench.press("Fork from here")
     bench.field("New instance").fill("copy")
     bench.press("Fork")
-    expect(page.get_by_role("heading", level=1)).to_have_text("acme.deploys/copy")
-    copy = Workbench(page, worker, "copy")
+    expect(tab.get_by_role("heading", level=1)).to_have_text("acme.deploys/copy")
+    copy = Workbench(tab, worker, "copy")
     assert copy.call("GET")["state"] == bench.call("GET", "?revision=1")["state"]
     copy.call("PUT", "/consumers/audit", {})
     copy.show("work")
     copy.sees("audit")
     for verb, left in [("Release", ["ready", "waiting"]), ("Discard", ["ready"])]:
         copy.press(verb)
-        page.get_by_role("dialog").get_by_role("button", name=verb).click()
-        expect(page.locator("td .badge")).to_have_text(left)
+        tab.get_by_role("dialog").get_by_role("button", name=verb).click()
+        expect(tab.locator("td .badge")).to_have_text(left)
 
 
-def test_only_a_ledger_has_a_board(bench, page, worker):
-    board = Workbench(page, worker, "one", "acme.release")
+def test_only_a_ledger_has_a_board(bench, tab, worker):
+    board = Workbench(tab, worker, "one", "acme.release")
     board.send("stage-started", stage="build")
     board.show("board")
     expect(board.field("running")).to_contain_text("build")
@@ -233,33 +211,28 @@ def test_only_a_ledger_has_a_board(bench, page, worker):
     bench.sees("No such view")
 
 
-def test_overview_details_chart_help_and_theme(bench, page, worker):
+def test_overview_details_chart_help_and_theme(bench, tab, worker):
+    tab.goto(f"{worker.url}/#/")
     bench.sees("Commit rate")
-    page.wait_for_selector(".chart rect", state="attached")
+    tab.wait_for_selector(".chart rect", state="attached")
     bench.note([("n", 1)])
     expect(bench.field("Mean latency").locator("rect")).not_to_have_count(0)
     bench.show("details")
     info = bench.call("GET", "/info")
     for fact in ("location", "runtime_id", "lifetime"):
         bench.sees(info[fact])
-    page.keyboard.press("t")
-    expect(page.locator("html")).to_have_css("color-scheme", "dark")
-    page.keyboard.press("?")
-    expect(page.get_by_role("dialog")).to_contain_text("Follow the head")
+    tab.keyboard.press("t")
+    expect(tab.locator("html")).to_have_css("color-scheme", "dark")
+    tab.keyboard.press("?")
+    expect(tab.get_by_role("dialog")).to_contain_text("Follow the head")
 
 
-def test_a_large_history_and_state_keep_the_document_small(bench, page):
+def test_a_large_history_and_state_keep_the_document_small(bench, tab):
     bench.note([("wide", {f"k{n}": n for n in range(5000)})])
     bench.note([("wide", None), *(("n", n) for n in range(598))])
     bench.show("timeline?rev=1")
     expect(bench.commits.last).to_contain_text("wide")
     bench.state.get_by_text("Show 4,988 more").click()
-    page.keyboard.press("End")
+    tab.keyboard.press("End")
     bench.sees("k4999")
-    assert page.locator("*").count() < 900
-
-
-def test_a_stranger_is_told_how_to_log_in(page, worker, refusals):
-    refusals.append("401")
-    page.goto(worker.url)
-    expect(page.get_by_role("status")).to_contain_text("statekernel open")
+    assert tab.locator("*").count() < 900

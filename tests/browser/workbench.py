@@ -1,11 +1,14 @@
 """A page of the Workbench beside a worker's API, for tests and for the screenshot."""
 
+import ssl
 from pathlib import Path
 
 import httpx
 from playwright.sync_api import expect
 
 APP = Path(__file__).with_name("deploys.py")
+# Loading certificates would cost more than the request.
+PLAIN = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 
 expect.set_options(timeout=20_000)
 
@@ -19,7 +22,7 @@ class Workbench:
     def call(self, method, route="", body=None):
         headers = self.worker.headers
         url = f"{self.worker.url}/v1/states/{self.name}{route}"
-        answer = httpx.request(method, url, json=body, headers=headers, trust_env=False)
+        answer = httpx.request(method, url, json=body, headers=headers, **PLAIN)
         return answer.raise_for_status().json()
 
     def send(self, event, **payload):
@@ -35,6 +38,7 @@ class Workbench:
 
     def show(self, view="timeline"):
         self.page.goto(f"{self.worker.url}/#/{self.name}/{view}")
+        self.page.get_by_role("heading", level=1).filter(has_text=self.name).wait_for()
 
     def field(self, label):
         return self.page.get_by_label(label, exact=True)

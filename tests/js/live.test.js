@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { StateError, applyPatch, connect } from "statekernel";
 
 import { relay, startGateway, startWorker, until } from "./servers.js";
@@ -260,6 +262,19 @@ test("a part of an old revision and a page of history can be read", async () => 
   assert.equal((await store.read({ revision: 2, pointer: "/rows/a&b" })).state, 2);
   const { changes, head } = await store.changes({ before: 3, limit: 1, newestFirst: true });
   assert.deepEqual([changes.map((change) => change.revision), head], [[2], 3]);
+});
+
+test("a client lets go of a store, unless it is held or listened to", async (t) => {
+  setFlagsFromString("--expose-gc");
+  const collect = runInNewContext("gc");
+  const [client, heard, held] = [connect(worker), fresh(), fresh()];
+  t.after(tree(client, heard).subscribe(() => {}));
+  const { subscribe } = tree(client, held);
+  const unused = new WeakRef(tree(client));
+  await until(() => tree(client, heard).getSnapshot().revision === 0);
+  await until(() => (collect(), !unused.deref()));
+  assert.equal(tree(client, heard).getSnapshot().revision, 0);
+  assert.equal(tree(client, held).subscribe, subscribe);
 });
 
 // Node 18 runs `after` only once nothing is left running, so the last test stops the worker.

@@ -39,6 +39,8 @@ def test_the_module(file):
 
 def test_the_declarations_accept_right_use_and_refuse_wrong():
     options = ["--strict", "--noEmit", "--module", "nodenext", "--target", "es2022"]
+    # Checking TypeScript's own declarations would take most of the time.
+    options.append("--skipDefaultLibCheck")
     node(HERE, "node_modules/typescript/bin/tsc", *options, "usage.ts")
 
 

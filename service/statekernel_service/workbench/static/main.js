@@ -1,8 +1,8 @@
 // The page's frame: who the worker is, whether it answers, and which view the link names.
 import { useActivity } from "./data/activity.js";
-import { client } from "./data/api.js";
+import { client, isName, NAME_RULE } from "./data/api.js";
 import { useLoad } from "./data/loading.js";
-import { useRoute } from "./data/route.js";
+import { linkTo, useRoute } from "./data/route.js";
 import { useShortcuts } from "./data/shortcuts.js";
 import { Banner, Empty, Failure } from "./parts/notices.js";
 import { html, render, useEffect, useErrorBoundary, useState } from "./ui.js";
@@ -11,18 +11,28 @@ import { Instance } from "./views/instance.js";
 import { Overview } from "./views/overview.js";
 import { Sidebar } from "./views/sidebar.js";
 
+async function askWorker() {
+  const asked = ["runtime", "session"].map((part) => client.request("GET", `/v1/${part}`));
+  const [runtime, session] = await Promise.all(asked);
+  return { ...runtime, session };
+}
+
 function App() {
   const route = useRoute();
   const [helping, setHelping] = useState(false);
-  const runtime = useLoad(() => client.request("GET", "/v1/runtime"), [], { every: 2000 });
-  // A restarted worker may serve other definitions.
-  const id = runtime.value?.runtime_id;
-  const served = useLoad(() => id && client.request("GET", "/v1/states"), [id], { keep: true });
+  const runtime = useLoad(askWorker, [], { every: 2000 });
+  // A restarted worker may serve other definitions, and another login may see others.
+  const { runtime_id: id, session } = runtime.value ?? {};
+  const list = () => id && client.request("GET", "/v1/states");
+  const served = useLoad(list, [id, session?.expires_at], { keep: true });
   const activity = useActivity(id);
   useShortcuts({ "?": () => setHelping(true), o: () => (location.hash = "#/") });
   useEffect(() => {
     document.title = [route.instance, route.state, "statekernel"].filter(Boolean).join(" · ");
   }, [route.state, route.instance]);
+  // The stream may be deep in its pauses when the worker answers again.
+  const away = Boolean(runtime.error);
+  useEffect(() => (away ? client.reconnect : undefined), [away]);
 
   if (runtime.error?.status === 401) {
     return html`<${Empty} title="You are not logged in">
@@ -70,9 +80,15 @@ function Page({ route, states, runtime, activity }) {
       This worker does not serve <code>${route.state}</code>. <a href="#/">See what it serves.</a>
     <//>`;
   }
+  if (route.instance && !isName(route.instance)) {
+    return html`<${Empty} title="No instance can have this name">
+      ${NAME_RULE}. <a href=${linkTo({ state: route.state })}>See the instances.</a>
+    <//>`;
+  }
+  const writable = !runtime.session.read_only;
   return route.instance
-    ? html`<${Instance} ...${{ route, definition }} />`
-    : html`<${Overview} ...${{ states, runtime, activity }} only=${definition} />`;
+    ? html`<${Instance} ...${{ route, definition, writable }} />`
+    : html`<${Overview} ...${{ states, runtime, activity, writable }} only=${definition} />`;
 }
 
 render(html`<${App} />`, document.body);

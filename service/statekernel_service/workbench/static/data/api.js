@@ -7,4 +7,5 @@ export const pathOf = (...names) => `/v1/states/${names.map(encodeURIComponent).
 
 /** What the worker accepts as an instance's name, for an input's `pattern`. */
 export const NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._:\\-]{0,127}";
-export const NAME_RULE = "Letters, digits and . _ : - starting with a letter or a digit";
+export const isName = (text) => new RegExp(`^${NAME_PATTERN}$`).test(text);
+export const NAME_RULE = "Use up to 128 letters, digits and . _ : - and start with a letter or a digit";

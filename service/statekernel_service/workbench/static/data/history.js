@@ -12,10 +12,15 @@ function rowOf({ revision, kind, event, actor, committed_at, payload }) {
   return { revision, kind, event, actor, at: committed_at, summary };
 }
 
+async function pageFrom(store, newest, limit) {
+  const { changes } = await store.changes({ before: newest + 1, limit, newestFirst: true });
+  if (changes[0]?.revision !== newest) throw new Error(`Revision ${newest} is not kept.`);
+  return changes;
+}
+
 /** Every commit. A row's place follows from its revision, so any part can be shown at once. */
 export class AllCommits {
   #rows = new Map();
-  done = true;
   events = new Set();
 
   constructor(store) {
@@ -30,6 +35,7 @@ export class AllCommits {
 
   within(head, oldest) {
     return {
+      done: true,
       count: Math.max(0, head - oldest),
       newer: head,
       revisionAt: (index) => head - index,
@@ -46,9 +52,7 @@ export class AllCommits {
   }
 
   async #read(newest) {
-    const page = await this.store.changes({ before: newest + 1, limit: PAGE, newestFirst: true });
-    if (page.changes[0]?.revision !== newest) throw new Error(`Revision ${newest} is not kept.`);
-    page.changes.forEach((change) => this.add(change));
+    for (const change of await pageFrom(this.store, newest, PAGE)) this.add(change);
   }
 }
 
@@ -56,7 +60,6 @@ export class AllCommits {
 export class MatchingCommits {
   #newer = [];
   #older = [];
-  done = false;
   events = new Set();
   searched = 0;
 
@@ -82,17 +85,21 @@ export class MatchingCommits {
   }
 
   within(_head, oldest) {
-    const [newer, older] = [this.#newer.length, this.#older.length];
+    // `oldest` rises with a prune and may fall with a restore, so nothing found is thrown away.
+    const newer = this.#newer.length;
     const rowAt = (index) => this.#newer[newer - 1 - index] ?? this.#older[index - newer];
+    let count = newer + this.#older.length;
+    while (count && rowAt(count - 1).revision <= oldest) count--;
+    const done = this.start - this.searched <= oldest;
     return {
-      count: newer + older,
+      done,
+      count,
       newer,
       rowAt,
       revisionAt: (index) => rowAt(index)?.revision,
       indexOf: (revision) =>
         [...this.#newer.toReversed(), ...this.#older].findIndex((row) => row.revision === revision),
-      next: (_first, last) =>
-        this.done || last < newer + older - 1 ? undefined : () => this.#search(oldest),
+      next: (_first, last) => (done || last < count - 1 ? undefined : () => this.#search(oldest)),
     };
   }
 
@@ -100,11 +107,9 @@ export class MatchingCommits {
     // The search starts where the stream's commits do, so that none is missed or listed twice.
     this.start ??= this.store.getSnapshot().revision;
     const newest = this.start - this.searched;
-    const query = { before: newest + 1, limit: SEARCH_PAGE, newestFirst: true };
-    const changes = newest > oldest ? (await this.store.changes(query)).changes : [];
+    const changes = newest > oldest ? await pageFrom(this.store, newest, SEARCH_PAGE) : [];
     this.#older.push(...changes.filter((change) => this.#matches(change)).map(rowOf));
     for (const change of changes) this.events.add(change.event ?? "");
     this.searched += changes.length;
-    this.done = !changes.length || newest - changes.length <= oldest;
   }
 }

@@ -1,10 +1,19 @@
 // Everything that names a view is in the fragment: #/STATE/INSTANCE/VIEW?rev=3&event=added
 import { useEffect, useState } from "../ui.js";
 
+/** A broken escape stays as it is, for the page to refuse as a name. */
+function unescaped(name) {
+  try {
+    return decodeURIComponent(name);
+  } catch {
+    return name;
+  }
+}
+
 function current() {
-  const [path, search] = location.hash.slice(2).split("?");
-  const [state, instance, view] = path.split("/");
-  const query = Object.fromEntries(new URLSearchParams(search));
+  const [path, ...search] = location.hash.slice(2).split("?");
+  const [state, instance, view] = path.split("/").map(unescaped);
+  const query = Object.fromEntries(new URLSearchParams(search.join("?")));
   return { state, instance, view: view || "timeline", query };
 }
 

@@ -1,6 +1,7 @@
 // A modal dialog. The browser keeps the focus inside it and closes it on Escape.
 import { useAction } from "../data/loading.js";
 import { html, useLayoutEffect, useRef } from "../ui.js";
+import { Button } from "./button.js";
 import { Failure } from "./notices.js";
 
 /** With `action`, it has a button named `verb`, and stays open to show a failure. */
@@ -20,7 +21,7 @@ export function Dialog({ title, verb, action, onClose, children }) {
       <${Failure} error=${error} />
       <footer>
         <button type="button" onClick=${close}>${action ? "Cancel" : "Close"}</button>
-        ${action && html`<button class="primary" disabled=${busy}>${verb}</button>`}
+        ${action && html`<${Button} class="primary" off=${busy}>${verb}<//>`}
       </footer>
     </form>
   </dialog>`;

@@ -39,8 +39,17 @@ function useTyped(value, onChange, parse, print) {
   return [{ ref, value: shown.text, onInput, spellcheck: false }, fault];
 }
 
+function parseJson(text) {
+  try {
+    return parseExactly(text);
+  } catch (error) {
+    const plain = error instanceof SyntaxError && !/^\s*[[{"]/.test(text);
+    throw plain ? new Error('Enter JSON. Text goes in double quotes, like "this".') : error;
+  }
+}
+
 export function Json({ label, value, onChange }) {
-  const [input, fault] = useTyped(value, onChange, parseExactly, (v) => JSON.stringify(v, null, 2));
+  const [input, fault] = useTyped(value, onChange, parseJson, (v) => JSON.stringify(v, null, 2));
   const rows = Math.min(20, input.value.split("\n").length);
   return html`<textarea ...${input} aria-label=${label} rows=${rows} />${fault}`;
 }

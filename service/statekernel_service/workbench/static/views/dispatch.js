@@ -9,7 +9,7 @@ import { Field, Json } from "../parts/fields.js";
 import { Banner, Empty, Failure } from "../parts/notices.js";
 import { Card } from "../parts/sections.js";
 import { Tree } from "../parts/tree.js";
-import { html, useState } from "../ui.js";
+import { html, useLayoutEffect, useRef, useState } from "../ui.js";
 import { Effects, Timers } from "./work.js";
 
 const Reply = ({ reply }) =>
@@ -39,25 +39,41 @@ function Committed({ receipt: { skipped, revision, reply }, route }) {
   `;
 }
 
-function EventForm({ subject: { store, path, route, definition }, event }) {
+function EventForm({ subject: { store, path, route, definition }, event, chosen }) {
   const schema = definition.events[event];
   const [payload, setPayload] = useState(() => blank(schema, schema));
   const [raw, setRaw] = useState(false);
   const [exact, setExact] = useState(false);
+  // The last preview's head outlasts a refusal, so that a second try is guarded like the first.
+  const [seen, setSeen] = useState(undefined);
   const [unsure, setUnsure] = useState(undefined);
   const { run, clear, busy, error, value } = useAction();
   const preview = value?.payload === payload ? value.preview : undefined;
 
+  // Each event has a form of its own, so the focus is handed on from the one before.
+  const picker = useRef(null);
+  useLayoutEffect(() => {
+    if (chosen.current) picker.current.focus();
+    chosen.current = false;
+  }, []);
+  function choose({ target }) {
+    chosen.current = true;
+    setQuery({ send: target.value });
+  }
+
   async function look() {
-    return { payload, preview: await client.request("POST", `${path}/preview`, { event, payload }) };
+    const answer = await client.request("POST", `${path}/preview`, { event, payload });
+    setSeen(answer.cursor);
+    return { payload, preview: answer };
   }
   async function commit() {
     // After a lost answer the same payload goes under the same key, so it cannot commit twice.
     const key = unsure?.payload === payload ? unsure.key : undefined;
-    const expectedRevision = exact ? preview?.cursor : undefined;
+    const expectedRevision = exact ? seen : undefined;
     try {
       const receipt = await store.dispatch(event, payload, { key, expectedRevision });
       setUnsure(undefined);
+      setSeen(undefined);
       return { receipt };
     } catch (failure) {
       if (failure.code === "outcome-unknown") setUnsure({ payload, key: failure.key });
@@ -78,12 +94,11 @@ function EventForm({ subject: { store, path, route, definition }, event }) {
   return html`<div class="compose">
     <form class="card" onSubmit=${submit} onKeyDown=${onKeyDown}>
       <header>
-        <select aria-label="Event" onChange=${(e) => setQuery({ send: e.target.value })}>
+        <select aria-label="Event" ref=${picker} onChange=${choose}>
           ${Object.keys(definition.events).map(
             (name) => html`<option value=${name} selected=${name === event}>${name}</option>`,
           )}
         </select>
-        <span class="note" />
         <button type="button" aria-pressed=${raw} onClick=${(e) => e.target.form.reportValidity() && setRaw(!raw)}>
           Raw JSON
         </button>
@@ -95,7 +110,7 @@ function EventForm({ subject: { store, path, route, definition }, event }) {
           : html`<${Field} label="" root=${schema} value=${payload} ...${{ schema, onChange }} />`}
       </div>
       <footer>
-        ${preview &&
+        ${seen &&
         html`<label>
           <input type="checkbox" checked=${exact} onChange=${() => setExact(!exact)} />
           Only if the head has not moved
@@ -117,8 +132,14 @@ function EventForm({ subject: { store, path, route, definition }, event }) {
 }
 
 export function Dispatch({ subject }) {
+  const chosen = useRef(false);
+  if (!subject.writable) {
+    return html`<${Empty} title="This session is read-only">
+      To send events, run <code>statekernel open</code> with a token that may write.
+    <//>`;
+  }
   const events = Object.keys(subject.definition.events);
   const event = events.find((name) => name === subject.route.query.send) ?? events[0];
   if (!event) return html`<${Empty} title="This state has no events" />`;
-  return html`<div class="sheet"><${EventForm} key=${event} ...${{ subject, event }} /></div>`;
+  return html`<div class="sheet"><${EventForm} key=${event} ...${{ subject, event, chosen }} /></div>`;
 }

@@ -6,7 +6,7 @@ import { useLoad } from "../data/loading.js";
 import { linkTo, revisionIn } from "../data/route.js";
 import { useShortcuts } from "../data/shortcuts.js";
 import { Badge, Banner, Durability, Empty, Failure } from "../parts/notices.js";
-import { html, useState } from "../ui.js";
+import { html, useEffect, useState } from "../ui.js";
 import { Board, isLedger } from "./board.js";
 import { Details } from "./details.js";
 import { Diff } from "./diff.js";
@@ -25,36 +25,41 @@ const History = ({ subject }) =>
 const VIEWS = [
   { view: "timeline", title: "Timeline", Body: History, travels: true },
   { view: "diff", title: "Diff", Body: Diff, travels: true },
-  { view: "dispatch", title: "Dispatch", Body: Dispatch },
+  { view: "dispatch", title: "Dispatch", Body: Dispatch, writes: true },
   { view: "work", title: "Work", Body: Work },
   { view: "details", title: "Details", Body: Details },
   { view: "board", title: "Board", Body: Board, travels: true, suits: isLedger },
 ];
 
-export function Instance({ route, definition }) {
+export function Instance({ route, definition, writable }) {
   const path = pathOf(route.state, route.instance);
   const load = () => client.request("GET", `${path}/info`);
-  const { value: info, error } = useLoad(load, [path], { every: 2000 });
-  if (info) return html`<${Opened} ...${{ route, definition, path, info }} />`;
+  const { value: info, error, reload } = useLoad(load, [path], { every: 2000 });
+  if (info) return html`<${Opened} ...${{ route, definition, writable, path, info, reload }} />`;
   return error
     ? html`<${Empty} title="This instance cannot be opened"><${Failure} error=${error} /><//>`
     : html`<${Empty} title="Loading…" />`;
 }
 
-function Opened({ route, definition, path, info }) {
+function Opened({ route, definition, writable, path, info, reload }) {
   const store = client.store(route.state, route.instance);
   const head = useHead(store);
+  // Another history has another oldest revision.
+  useEffect(() => {
+    if (head.epoch) reload();
+  }, [head.epoch]);
   const [forkAt, setForkAt] = useState(undefined);
   const views = VIEWS.filter(({ suits }) => suits?.(definition) ?? true);
+  const offered = views.filter(({ writes }) => writable || !writes);
   const { Body, travels } = views.find(({ view }) => view === route.view) ?? {};
   const pinned = revisionIn(route.query.rev);
   const oldest = Math.min(info.oldest, head.revision);
-  const subject = { route, definition, path, info, store, head, oldest, pinned };
+  const subject = { route, definition, writable, path, info, store, head, oldest, pinned };
   const fork = () => setForkAt((travels ? pinned : undefined) ?? head.revision);
   const linkOf = (view) => linkTo({ ...route, view });
   useShortcuts({
-    ...Object.fromEntries(views.map(({ view }, at) => [at + 1, () => (location.hash = linkOf(view))])),
-    f: fork,
+    ...Object.fromEntries(offered.map(({ view }, at) => [at + 1, () => (location.hash = linkOf(view))])),
+    ...(writable && { f: fork }),
   });
 
   const ready = head.revision !== undefined;
@@ -66,10 +71,12 @@ function Opened({ route, definition, path, info }) {
         ${!info.durable && html`<${Durability} durable=${false} />`}
         <span>${info.lifetime} · ${bytes(info.size)}</span>
       </span>
-      <button disabled=${!ready} onClick=${fork}>Fork from here</button>
+      ${writable
+        ? html`<button disabled=${!ready} onClick=${fork}>Fork from here</button>`
+        : html`<${Badge} word="read-only" />`}
     </header>
     <nav class="tabs" aria-label="Views">
-      ${views.map(
+      ${offered.map(
         ({ view, title }) =>
           html`<a href=${linkOf(view)} aria-current=${view === route.view}>${title}</a>`,
       )}

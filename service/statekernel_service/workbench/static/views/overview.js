@@ -4,16 +4,17 @@ import { client, NAME_PATTERN, NAME_RULE, pathOf } from "../data/api.js";
 import { bytes, counted, number } from "../data/format.js";
 import { useLoad } from "../data/loading.js";
 import { linkTo } from "../data/route.js";
+import { Button } from "../parts/button.js";
 import { Chart } from "../parts/chart.js";
 import { Badge, Durability, Empty, Failure } from "../parts/notices.js";
 import { Card, Table, When } from "../parts/sections.js";
 import { html, useState } from "../ui.js";
 
-function Instances({ definition, limit }) {
+function Instances({ definition, limit, writable }) {
   const { name: state, version, lifetime, durable, location: place } = definition;
   const [starts, setStarts] = useState([""]);
   const path = `${pathOf(state)}?limit=${limit}&after=${starts.at(-1)}`;
-  const { value, error } = useLoad(() => client.request("GET", path), [path], { every: 3000 });
+  const { value, error, stale } = useLoad(() => client.request("GET", path), [path], { every: 3000, keep: true });
   const whole = (cell) => (row) => (row.damage ? "–" : cell(row));
   const named = ({ instance, damage }) => html`
     <a href=${linkTo({ state, instance })}>${instance}</a>
@@ -26,6 +27,8 @@ function Instances({ definition, limit }) {
     ["Size", whole((row) => bytes(row.size)), "figure"],
     ["Last commit", (row) => html`<${When} at=${row.updated_at} />`, "figure"],
   ];
+  const first = linkTo({ state, instance: "default", view: "dispatch" });
+  const empty = html`No instance has a commit yet. ${writable && html`<a href=${first}>Dispatch the first event.</a>`}`;
   function open(event) {
     event.preventDefault();
     location.hash = linkTo({ state, instance: new FormData(event.target).get("instance") });
@@ -45,21 +48,18 @@ function Instances({ definition, limit }) {
     </form>`}
   >
     <${Failure} error=${error} />
-    <${Table}
-      columns=${columns}
-      rows=${value?.instances ?? []}
-      rowKey="instance"
-      empty=${value ? "No instance has a commit yet. Open one by name to send it an event." : "Loading…"}
-    />
+    ${value
+      ? html`<${Table} columns=${columns} rows=${value.instances} rowKey="instance" empty=${empty} />`
+      : !error && html`<p class="none">Loading…</p>`}
     ${(value?.next || starts.length > 1) &&
     html`<footer>
-      <button disabled=${starts.length < 2} onClick=${() => setStarts(starts.slice(0, -1))}>Previous</button>
-      <button disabled=${!value?.next} onClick=${() => setStarts([...starts, value.next])}>Next</button>
+      <${Button} off=${starts.length < 2} onClick=${() => setStarts(starts.slice(0, -1))}>Previous<//>
+      <${Button} off=${stale || !value?.next} onClick=${() => setStarts([...starts, value.next])}>Next<//>
     </footer>`}
   <//>`;
 }
 
-export function Overview({ states, only, runtime, activity }) {
+export function Overview({ states, only, runtime, activity, writable }) {
   const intervals = intervalsOf(activity, only?.name);
   return html`
     <header class="top">
@@ -76,7 +76,7 @@ export function Overview({ states, only, runtime, activity }) {
         </div>
       <//>
       ${(only ? [only] : states).map(
-        (each) => html`<${Instances} key=${each.name} definition=${each} limit=${only ? 50 : 8} />`,
+        (each) => html`<${Instances} key=${each.name} definition=${each} writable=${writable} limit=${only ? 50 : 8} />`,
       )}
       ${!states.length &&
       html`<${Empty} title="No states">This worker serves no state that you may read.<//>`}

@@ -1,5 +1,5 @@
 // The way to every state and instance, and the page's own switches.
-import { client, pathOf } from "../data/api.js";
+import { client, isName, pathOf } from "../data/api.js";
 import { number } from "../data/format.js";
 import { useLoad } from "../data/loading.js";
 import { linkTo } from "../data/route.js";
@@ -24,7 +24,7 @@ function Group({ state, route }) {
   const here = route.state === state;
   const load = () => client.request("GET", `${pathOf(state)}?limit=${LISTED}`);
   const { instances = [], next } = useLoad(load, [here && route.instance], { every: 3000, keep: true }).value ?? {};
-  const unlisted = here && route.instance && !instances.some((i) => i.instance === route.instance);
+  const unlisted = here && isName(route.instance ?? "") && !instances.some((i) => i.instance === route.instance);
   return html`<div class="group">
     <a href=${linkTo({ state })} aria-current=${here && !route.instance}><span>${state}</span></a>
     ${[...instances, ...(unlisted ? [route] : [])].map(

@@ -2,6 +2,7 @@
 import { number } from "../data/format.js";
 import { revisionIn, setQuery } from "../data/route.js";
 import { useShortcuts } from "../data/shortcuts.js";
+import { Button } from "../parts/button.js";
 import { Empty, Failure } from "../parts/notices.js";
 import { html, useState } from "../ui.js";
 
@@ -47,8 +48,8 @@ export function Slider({ subject: { head, oldest, pinned } }) {
   const follow = () => setQuery({ rev: undefined });
   useShortcuts({ j: () => move(at - 1), k: () => move(at + 1), l: follow });
   return html`<footer class="slider">
-    <button aria-label="Older revision" disabled=${at <= oldest} onClick=${() => move(at - 1)}>‹</button>
-    <button aria-label="Newer revision" disabled=${at >= head.revision} onClick=${() => move(at + 1)}>›</button>
+    <${Button} aria-label="Older revision" off=${at <= oldest} onClick=${() => move(at - 1)}>‹<//>
+    <${Button} aria-label="Newer revision" off=${at >= head.revision} onClick=${() => move(at + 1)}>›<//>
     ${oldest > 0 && html`<small>Pruned before ${number(oldest)}</small>`}
     <input
       type="range"

@@ -64,7 +64,7 @@ function usePaging(source, rows) {
 }
 
 export function Timeline({ subject }) {
-  const { store, head, oldest, pinned, route, definition } = subject;
+  const { store, head, oldest, pinned, route, definition, writable } = subject;
   const { event, kind, actor, text } = route.query;
   const filters = { event, kind, actor, text };
   const filtered = Object.values(filters).some(Boolean);
@@ -103,12 +103,13 @@ export function Timeline({ subject }) {
         <a href=${linkTo({ ...route, query: { rev: pinned } })}>Clear the filters</a>
       <//>`
     : html`<${Empty} title="No commits yet">
-        They appear here as any process makes them. <a href=${linkTo({ ...route, view: "dispatch" })}>Dispatch an event.</a>
+        They appear here as any process makes them.${" "}
+        ${writable && html`<a href=${linkTo({ ...route, view: "dispatch" })}>Dispatch an event.</a>`}
       <//>`;
   return html`<section class="timeline">
     <${Filters} filters=${filters} events=${[...Object.keys(definition.events), ...source.events]} />
     <${Failure} error=${head.connected && error} />
-    ${!rows.count && source.done
+    ${!rows.count && rows.done
       ? nothing
       : html`<${VirtualList}
           key=${JSON.stringify([head.epoch, filters])}
@@ -125,7 +126,7 @@ export function Timeline({ subject }) {
         />`}
     <footer>
       ${counted(rows.count, filtered ? "matching commit" : "commit")}
-      ${!source.done && ` in the newest ${number(source.searched)}; scroll for more`}
+      ${!rows.done && ` in the newest ${number(source.searched)}; scroll for more`}
     </footer>
   </section>`;
 }

@@ -29,7 +29,7 @@ export function Timers({ rows, more = [] }) {
   return html`<${Table} columns=${[...columns, ...more]} rows=${rows} rowKey="id" empty="No timer is pending." />`;
 }
 
-export function Work({ subject: { path, info } }) {
+export function Work({ subject: { path, info, writable } }) {
   const [asking, setAsking] = useState(undefined);
   const load = () => Promise.all(["work", "consumers"].map((p) => client.request("GET", `${path}/${p}`)));
   const { value, error, reload } = useLoad(load, [path], { every: 1000 });
@@ -62,19 +62,21 @@ export function Work({ subject: { path, info } }) {
       "Its place is forgotten, and pruning no longer waits for it.",
       ...["DELETE", `${path}/consumers/${encodeURIComponent(name)}`],
     );
+  const actions = (cell) => (writable ? [["", cell, "figure"]] : []);
   const readers = [
     ["Name", (row) => html`<b>${row.name}</b>`, "wide"],
     ["Revision", (row) => number(row.revision), "figure"],
     ["Behind by", (row) => number(row.lag), "figure"],
     ["Acknowledged", (row) => html`<${When} at=${row.acked_at} />`, "figure"],
-    ["", remove, "figure"],
+    ...actions(remove),
   ];
-  const more = [["", discard, "figure"]];
+  const more = actions(discard);
   const share = (rows, all) => (rows.length < all ? `The earliest ${rows.length} of ${number(all)}` : all);
   const stuck = [...effects, ...timers].some(({ status }) => status === "held" || status === "failed");
   return html`<div class="sheet">
     <${Failure} error=${error} />
-    ${stuck && html`<div class="banner warn"><span>Some work is held or has failed, and waits for you.</span>${release}</div>`}
+    ${stuck &&
+    html`<div class="banner warn"><span>Some work is held or has failed, and waits to be released.</span>${writable && release}</div>`}
     <${Card} title="Effects" note=${share(effects, effect_count)}><${Effects} rows=${effects} more=${more} /><//>
     <${Card}
       title="Timers"
