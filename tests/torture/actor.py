@@ -53,7 +53,17 @@ class Actor:
     def open(self, definition=None, **options):
         url = f"unix://{self.socket}" if "remote" in self.name else self.site.url
         definition = definition or VERSIONS[self.version]
-        return sk.open(definition, instance=self.site.instance, url=url, **options)
+        while True:
+            try:
+                return sk.open(definition, instance=self.site.instance, url=url, **options)
+            except sk.Unavailable as error:
+                self.await_server(error)
+
+    def await_server(self, error):
+        """A process may start while the database server is down. SQLite has no such excuse."""
+        if self.site.url is None:
+            raise error
+        self.fail(error.code, error.message, {})
 
     def record(self, kind, *fields, **named):
         line = h.encode([record := kind(self.name, *fields, **named)])

@@ -165,9 +165,7 @@ def serve(actor):
     try:
         worker.serve(definitions, options, handlers=[handler(actor, SERVED)])
     except sk.Unavailable as error:
-        if site.url is None:
-            raise
-        actor.fail(error.code, error.message, {})  # It started while the server was down.
+        actor.await_server(error)
 
 
 def audit(actor):
