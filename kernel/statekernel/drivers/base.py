@@ -6,7 +6,7 @@ may have happened, and `Unavailable` for any other failure.
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Self
 
 from statekernel.core.names import Address
@@ -75,6 +75,10 @@ class Reader(ABC):
     def instances(self, after: Address, limit: int) -> list[tuple[Address, HeadRecord]]:
         """The instances that sort after `after`, by the bytes of their names."""
 
+    def heads(self, addresses: Collection[Address]) -> Mapping[Address, HeadRecord | None]:
+        """Optional: a driver with a network before it reads them in one trip."""
+        return {address: self.head(address) for address in addresses}
+
     @abstractmethod
     def close(self) -> None: ...
 
@@ -90,6 +94,9 @@ class Turn(Reader):
 
     Its own reads need not show what it has staged.
     """
+
+    missed: Collection[Address] = ()
+    """The instances that `Driver.group_turn` left out."""
 
     @abstractmethod
     def append(self, appends: Sequence[Append]) -> None:
@@ -109,6 +116,8 @@ class Driver(ABC):
 
     durable: bool
     """Whether a commit survives the loss of power."""
+    why_not_durable: str = ""
+    """What would make it durable, if anything would."""
     location: str
     """Where the data is, fit to show: no password."""
     local: bool = False
@@ -123,6 +132,16 @@ class Driver(ABC):
 
         With no addresses, the turn may write any instance.
         """
+
+    def group_turn(
+        self, wanted: Mapping[Address, Collection[bytes]], timeout: float
+    ) -> Turn | None:
+        """Optional: a turn for independent writes, which will read these heads and their keys.
+
+        A driver may fetch those with the turn. It may also wait for the first instance alone, or
+        with no timeout for none, and name in `Turn.missed` those that others hold.
+        """
+        return self.turn(wanted.keys(), timeout)
 
     @abstractmethod
     def wait(self, mark: object, timeout: float) -> object:

@@ -1,26 +1,18 @@
 """The driver's reader and turn: each is one SQLite transaction on one connection."""
 
 import sys
-from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache, partial
-from hashlib import sha256
+from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar
 
 import apsw
 import msgspec
-from lz4.block import LZ4BlockError, compress, decompress  # type: ignore[import-untyped]
 
 from statekernel.core.names import Address
-from statekernel.core.stored import (
-    Append,
-    CommitRecord,
-    HeadRecord,
-    KeyRecord,
-    PartRecord,
-    SnapshotRecord,
-)
-from statekernel.drivers.base import HeadMoved, Reader, Turn, within
+from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord
+from statekernel.drivers.base import HeadMoved, Turn, within
+from statekernel.drivers.sql import DROPS, SqlReader, commit_of, record_of, removals, shrink
+from statekernel.drivers.sql import stream_of as stream_of
 from statekernel.drivers.sqlite import generated as sql
 from statekernel.drivers.sqlite.database import BUSY_MILLISECONDS
 from statekernel.drivers.sqlite.failures import FAILURES, translate, translate_commit
@@ -30,47 +22,9 @@ from statekernel.errors import OutcomeUnknown
 
 R = TypeVar("R")
 
-_DROPS = sql.DROP_HEAD, sql.DROP_COMMITS, sql.DROP_SNAPSHOTS, sql.DROP_KEYS, sql.DROP_PARTS
 
-
-@lru_cache(maxsize=4096)
-def stream_of(address: Address) -> int:
-    return int.from_bytes(sha256(str(address).encode()).digest()[:8], signed=True)
-
-
-# SQLite's columns are not typed, so a damaged row can hold anything.
-_record: Callable[[Any, type[R]], R] = partial(msgspec.convert, builtin_types=(bytes,))
-
-
-def _commit(row: Any) -> CommitRecord:
-    stored = _record(row, CommitRecord)
-    return CommitRecord(stored.revision, stored.digest, _expand(stored.body))
-
-
-def _expand(body: bytes) -> bytes:
-    """A patch repeats much of its payload, and LZ4 takes a third off a commit in a microsecond."""
-    try:
-        expanded: bytes = decompress(body)
-    except (LZ4BlockError, ValueError):
-        return b""  # It will fail its digest, and the engine will name the record.
-    return expanded
-
-
-class _Listed(msgspec.Struct, array_like=True):
-    state: str
-    instance: str
-    revision: int
-    digest: bytes
-    oldest: int
-    body: bytes
-    due: int | None
-
-    def pair(self) -> tuple[Address, HeadRecord]:
-        state, instance, *head = msgspec.structs.astuple(self)
-        return Address(state, instance), HeadRecord(*head)
-
-
-class SqliteReader(Reader):
+class SqliteReader(SqlReader):
+    _sql = sql
     _open = False
 
     def __init__(self, pool: Pool) -> None:
@@ -91,23 +45,19 @@ class SqliteReader(Reader):
 
     def _all(self, statement: str, parameters: tuple[Any, ...], kind: type[R]) -> list[R]:
         try:
-            return [_record(row, kind) for row in self._execute(statement, parameters)]
+            return [record_of(row, kind) for row in self._execute(statement, parameters)]
         except FAILURES as error:
             raise translate(error, self._pool.path) from None
 
     def _first(self, statement: str, parameters: tuple[Any, ...], kind: type[R]) -> R | None:
         try:
             rows = self._execute(statement, parameters).fetchall()
-            return _record(rows[0], kind) if rows else None
+            return record_of(rows[0], kind) if rows else None
         except FAILURES as error:
             raise translate(error, self._pool.path) from None
 
     def head(self, address: Address) -> HeadRecord | None:
         return self._first(sql.HEAD, (stream_of(address),), HeadRecord)
-
-    def snapshot(self, address: Address, revision: int) -> SnapshotRecord | None:
-        stored = self._first(sql.SNAPSHOT, (stream_of(address), revision), SnapshotRecord)
-        return None if stored is None else SnapshotRecord(stored.revision, _expand(stored.body))
 
     def commits(
         self,
@@ -121,7 +71,7 @@ class SqliteReader(Reader):
         statement = sql.COMMITS_REVERSED if reverse else sql.COMMITS
         try:
             rows = self._execute(statement, (stream_of(address), first, last))
-            return within(max_bytes, map(_commit, rows))
+            return within(max_bytes, map(commit_of, rows))
         except FAILURES as error:
             raise translate(error, self._pool.path) from None
 
@@ -131,29 +81,6 @@ class SqliteReader(Reader):
             if record := self._first(sql.KEY, (stream, key), KeyRecord):
                 records.append(record)
         return records
-
-    def list_keys(self, address: Address, after: bytes, limit: int) -> list[KeyRecord]:
-        return self._all(sql.KEYS, (stream_of(address), after, limit), KeyRecord)
-
-    def old_keys(
-        self, address: Address, keep: int | None, before: int | None, limit: int
-    ) -> list[bytes]:
-        stream, rows = stream_of(address), []
-        if keep is not None:
-            rows += self._all(sql.KEYS_PAST_COUNT, (stream, limit, keep), list[bytes])
-        if before is not None:
-            rows += self._all(sql.KEYS_PAST_AGE, (stream, before, limit), list[bytes])
-        return list({row[0] for row in rows})[:limit]
-
-    def parts(self, address: Address, first: bytes, last: bytes, limit: int) -> list[PartRecord]:
-        return self._all(sql.PARTS, (stream_of(address), first, last, limit), PartRecord)
-
-    def due(self, until: int) -> list[tuple[Address, HeadRecord]]:
-        return [row.pair() for row in self._all(sql.DUE, (until,), _Listed)]
-
-    def instances(self, after: Address, limit: int) -> list[tuple[Address, HeadRecord]]:
-        rows = self._all(sql.INSTANCES, (after.state, after.instance, limit), _Listed)
-        return [row.pair() for row in rows]
 
     def close(self) -> None:
         self._finish()
@@ -197,27 +124,20 @@ class SqliteTurn(SqliteReader, Turn):
 
     def _append(self, stream: int, append: Append) -> None:
         self._move_head(stream, append)
-        if append.expected is not None and append.head.oldest > append.expected.oldest:
-            self._execute(sql.TRIM_COMMITS, (stream, append.head.oldest))
-            self._execute(sql.TRIM_SNAPSHOTS, (stream, append.head.oldest))
-        for forgotten in append.forget:
-            self._execute(sql.FORGET_KEY, (stream, forgotten))
-        rows = [
-            (stream, each.revision, each.digest, compress(each.body)) for each in append.commits
-        ]
+        for step in removals(sql, stream, append):
+            self._execute(*step)
+        rows = [(stream, each.revision, each.digest, shrink(each.body)) for each in append.commits]
         self._connection.cursor.executemany(sql.ADD_COMMIT, rows)
         for key in append.keys:
             self._execute(sql.ADD_KEY, (stream, key.key, key.revision, key.used_at, key.body))
         for snapshot in append.snapshots:
-            self._execute(sql.ADD_SNAPSHOT, (stream, snapshot.revision, compress(snapshot.body)))
-        for names in append.forget_parts:
-            self._execute(sql.FORGET_PARTS, (stream, *names))
+            self._execute(sql.ADD_SNAPSHOT, (stream, snapshot.revision, shrink(snapshot.body)))
         for part in append.parts:
             self._execute(sql.ADD_PART, (stream, part.name, part.body))
 
     def drop(self, address: Address) -> None:
-        for statement in _DROPS:
-            self._all(statement, (stream_of(address),), tuple)
+        for name in DROPS:
+            self._all(getattr(sql, name), (stream_of(address),), tuple)
 
     def shrink(self, pages: int) -> bool:
         """Stage cutting some free pages off the file. Gives whether any would be left."""

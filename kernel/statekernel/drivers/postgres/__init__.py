@@ -1,0 +1,12 @@
+"""Postgres, shared by any number of workers and direct processes."""
+
+from statekernel.errors import Unavailable
+
+try:
+    from statekernel.drivers.postgres.driver import PostgresDriver, from_url
+except ImportError as error:
+    raise Unavailable(
+        f"the Postgres driver cannot be loaded ({error}); pip install 'statekernel[postgres]'"
+    ) from None
+
+__all__ = ["PostgresDriver", "from_url"]

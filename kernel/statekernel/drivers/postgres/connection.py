@@ -1,0 +1,170 @@
+"""One connection, on which any number of statements make one round trip.
+
+No wait is endless, and a trip that ends in any unplanned way closes the connection. Statements are
+prepared only where the session is certainly ours alone; nothing else outlives a transaction.
+"""
+
+import os
+import select
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+
+import psycopg
+from psycopg.pq import DiagnosticField, ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGconn, PGresult
+
+from statekernel.drivers.postgres import values
+from statekernel.drivers.postgres.failures import Lost, Refused, Silent, cannot_connect
+from statekernel.drivers.postgres.url import Settings
+from statekernel.drivers.sql import Row
+
+Step = tuple[str, Row]
+
+_BINARY = 1
+_LONGEST_POLL = 2**31 - 1
+_SYNC, _ERROR = int(ExecStatus.PIPELINE_SYNC), int(ExecStatus.FATAL_ERROR)
+_SKIPPED = int(ExecStatus.PIPELINE_ABORTED)
+
+
+class _Session(psycopg.Connection[Row]):
+    def __del__(self) -> None:
+        """libpq's handle closes itself when collected, and only in the process that made it."""
+
+
+class Connection:
+    def __init__(self, settings: Settings) -> None:
+        try:
+            self._session = _Session.connect(settings.conninfo, autocommit=True)
+        except (psycopg.Error, UnicodeError) as error:
+            raise cannot_connect(error, settings.location) from None
+        self._pq: PGconn = self._session.pgconn
+        self._socket = self._pq.socket
+        self._patience = settings.stall_timeout
+        self._poll = select.poll()
+        self._poll.register(self._socket, select.POLLIN)
+        self._names: dict[str, bytes] | None = None
+        self._owes_reply = False
+        self.open = True
+        self.idle_since = 0.0
+        _connections.add(self)
+        self._pq.enter_pipeline_mode()
+        # A pooler greets a client with a process number of its own invention.
+        if settings.prepare and self.trip([("SELECT pg_backend_pid()", ())]) == [
+            [(self._pq.backend_pid,)]
+        ]:
+            self._names = {}
+
+    def trip(self, steps: Sequence[Step], patience: float | None = None) -> list[list[Row]]:
+        """The rows of each step. `patience` is the longest silence to bear, in seconds."""
+        if not self.open:
+            raise Lost("it was closed, or belongs to the process that this one was forked from")
+        patience = patience or self._patience
+        try:
+            if self._owes_reply:
+                self._receive(patience)
+                self._owes_reply = False
+            preparing = self._send(steps, patience)
+            results = self._receive(patience)
+            refusal = self._note_outcomes(results, preparing)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, psycopg.Error):
+                raise Lost(str(error).partition("\n")[0]) from None
+            raise
+        if refusal:
+            raise refusal
+        return [values.rows_of(each) for at, each in enumerate(results) if at not in preparing]
+
+    def roll_back(self) -> None:
+        """End any transaction. The reply is left for the next trip to collect."""
+        if not self.open or self._owes_reply:
+            return
+        if self._pq.transaction_status != TransactionStatus.IDLE:
+            try:
+                self._owes_reply = True
+                self._pq.send_query_params(b"ROLLBACK", None)
+                self._flush(self._patience)
+            except (psycopg.Error, Lost):
+                self.close()
+
+    def _send(self, steps: Sequence[Step], patience: float) -> dict[int, str]:
+        """Gives the statements that are being prepared, by the places of their results."""
+        pq, names, preparing = self._pq, self._names, dict[int, str]()
+        for at, (text, parameters) in enumerate(steps):
+            data, formats = list(map(values.encode, parameters)), [_BINARY] * len(parameters)
+            if names is None:
+                types = values.types_of(parameters)
+                pq.send_query_params(text.encode(), data, types, formats, _BINARY)
+                continue
+            if text not in names:
+                names[text] = b"sk_" + os.urandom(8).hex().encode()
+                pq.send_prepare(names[text], text.encode(), values.types_of(parameters))
+                preparing[at + len(preparing)] = text
+            pq.send_query_prepared(names[text], data, formats, _BINARY)
+        self._flush(patience)
+        return preparing
+
+    def _flush(self, patience: float) -> None:
+        self._pq.pipeline_sync()
+        while self._pq.flush():
+            self._poll.modify(self._socket, select.POLLIN | select.POLLOUT)
+            self._await_socket(patience)
+            self._poll.modify(self._socket, select.POLLIN)
+
+    def _receive(self, patience: float) -> list[PGresult]:
+        pq, results, gaps = self._pq, list[PGresult](), 0
+        while gaps < 2:
+            while pq.is_busy():
+                self._await_socket(patience)
+            result = pq.get_result()
+            if result is None:  # One follows each statement's result.
+                gaps += 1
+            elif result.status == _SYNC:
+                return results
+            else:
+                results.append(result)
+                gaps = 0
+        raise Lost("the server closed it")
+
+    def _await_socket(self, patience: float) -> None:
+        if not self._poll.poll(min(patience * 1000, _LONGEST_POLL)):
+            raise Silent(f"it did not answer in {patience:.3g} s")
+        self._pq.consume_input()
+
+    def _note_outcomes(self, results: list[PGresult], preparing: dict[int, str]) -> Refused | None:
+        for at, text in preparing.items():
+            if self._names and results[at].status in (_ERROR, _SKIPPED):
+                del self._names[text]
+        for result in results:
+            if result.status == _ERROR:
+                code = (result.error_field(DiagnosticField.SQLSTATE) or b"08").decode()
+                said = result.error_field(DiagnosticField.MESSAGE_PRIMARY) or b"it broke"
+                if code.startswith(("08", "57P")):
+                    raise Lost(said.decode(errors="replace"))
+                return Refused(code, said.decode(errors="replace"))
+        return None
+
+    def close(self) -> None:
+        if self.open:
+            self.open = False
+            self._session.close()
+
+    def disown(self) -> None:
+        """Let go without a word to the server, as the parent process is still talking to it."""
+        if self.open:
+            self.open = False
+            with suppress(OSError):
+                os.close(self._socket)
+
+
+_connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
+
+
+def _disown_inherited() -> None:
+    # A child's copy of a socket would keep a turn alive after its parent died holding it.
+    for connection in list(_connections):
+        connection.disown()
+
+
+os.register_at_fork(after_in_child=_disown_inherited)

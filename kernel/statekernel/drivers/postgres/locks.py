@@ -1,0 +1,93 @@
+"""A turn is a transaction with advisory locks, which Postgres grants in order of arrival.
+
+Every turn shares the store's lock, and one with no addresses has it alone. Locks that are waited
+for are taken in one order, the store's first, so turns cannot deadlock.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from statekernel.core.names import Address
+from statekernel.drivers.postgres.connection import Step
+from statekernel.drivers.postgres.url import Settings
+from statekernel.drivers.postgres.values import INT8, array
+from statekernel.drivers.sql import stream_of
+
+_MOST_MILLISECONDS = 2**31 - 1
+# The server's lock table is of a fixed size, so a turn at more than this takes the whole store.
+_MOST_LOCKS = 1000
+
+# A plan is kept while the tables grow, so it must not be one that only suits them small.
+PLANNING = """
+set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)
+"""
+_OPEN = f"""
+SELECT pg_current_xact_id()::text, current_setting('fsync') = 'on',
+    set_config('idle_in_transaction_session_timeout', $1, true),
+    CASE current_setting('synchronous_commit')
+        WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END, {PLANNING}
+"""
+# `lock_timeout` is for each lock, so each is given what is left of $3. The key $2 is shared.
+_WAIT = """
+SELECT FROM unnest($1) AS key WHERE CASE
+    WHEN set_config('lock_timeout', greatest(1, $3 - 1000 * date_part('epoch',
+        clock_timestamp() - statement_timestamp()))::int::text, true) IS NULL THEN false
+    WHEN CASE key WHEN $2 THEN pg_advisory_xact_lock_shared(key)
+        ELSE pg_advisory_xact_lock(key) END IS NULL THEN false
+    ELSE set_config('lock_timeout', '0', true) IS NULL END
+"""
+_TRY = """
+SELECT stream FROM unnest($1) AS stream WHERE NOT CASE
+    WHEN pg_try_advisory_xact_lock_shared($2) THEN pg_try_advisory_xact_lock(stream # $2)
+    ELSE false END
+"""
+# The server's own timeout sees only a client that fell silent between two trips.
+_EVICT = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE datname = current_database() AND usename = current_user AND state = 'active'
+    AND wait_event IN ('ClientRead', 'ClientWrite')
+    AND state_change < clock_timestamp() - $2 * interval '1 millisecond'
+    AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted
+        AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1)
+"""
+
+
+@lru_cache(maxsize=64)
+def _store_key(schema: str) -> int:
+    """Advisory locks belong to the database, so each schema's are told apart by this."""
+    return stream_of(Address("", schema))
+
+
+def _milliseconds(seconds: float) -> int:
+    return int(min(seconds * 1000, _MOST_MILLISECONDS))
+
+
+def opening(settings: Settings) -> list[Step]:
+    """The second step gives the transaction's number, and whether the server syncs."""
+    # At any stricter level, the reads would be of the moment before the wait.
+    begin = "BEGIN ISOLATION LEVEL READ COMMITTED", ()
+    return [begin, (_OPEN, (str(_milliseconds(settings.stall_timeout)),))]
+
+
+def wait_for(schema: str, addresses: Iterable[Address], timeout: float) -> Step:
+    store = _store_key(schema)
+    keys = sorted({stream_of(address) ^ store for address in addresses})
+    if not 0 < len(keys) <= _MOST_LOCKS:
+        return _WAIT, (array(INT8, [store]), ~store, _milliseconds(timeout))
+    return _WAIT, (array(INT8, [store, *keys]), store, _milliseconds(timeout))
+
+
+def wait_to_create(schema: str, timeout: float) -> Step:
+    """Not the store's own lock, or a late opener would wait behind the first writers."""
+    store = _store_key(schema)
+    return _WAIT, (array(INT8, [~store]), store, _milliseconds(timeout))
+
+
+def try_for(schema: str, addresses: Sequence[Address]) -> Step:
+    """It gives the streams that others hold or wait for."""
+    return _TRY, (array(INT8, list(map(stream_of, addresses))), _store_key(schema))
+
+
+def evict_stalled(settings: Settings) -> Step:
+    """End our role's turns in this store whose clients froze in the middle of a trip."""
+    return _EVICT, (_store_key(settings.schema), _milliseconds(settings.stall_timeout))

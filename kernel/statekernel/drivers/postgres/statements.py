@@ -1,0 +1,86 @@
+"""The shared statements as Postgres's text, and those that take a whole group's rows as arrays."""
+
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+from sqlalchemy.dialects.postgresql.base import PGDialect
+from sqlalchemy.schema import CreateIndex, CreateTable
+
+from statekernel.drivers.statements import STATEMENTS
+from statekernel.drivers.tables import Table
+
+_DIALECT = PGDialect(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
+
+_HEADS = """
+SELECT stream, revision, digest, oldest, body, due FROM {schema}.sk_heads WHERE stream = ANY($1)
+"""
+# The limit keeps the planner to one look in the index for each key.
+_GROUP_KEYS = """
+SELECT found.* FROM unnest($1, $2) AS wanted (stream, key), LATERAL (
+    SELECT stream, key, revision, used_at, body FROM {schema}.sk_keys
+    WHERE stream = wanted.stream AND key = wanted.key LIMIT 1) AS found
+"""
+# At most $4 commits, and none that starts past $5 bytes. Measuring a body does not fetch it.
+_PAGE = """
+SELECT revision, digest, body FROM (
+    SELECT *, sum(octet_length(body)) OVER (ORDER BY revision {order} ROWS UNBOUNDED PRECEDING)
+        - octet_length(body) AS start
+    FROM ({commits} LIMIT $4) AS page) AS measured
+WHERE start <= $5 ORDER BY revision {order}
+"""
+# A stale head must be an error, or the COMMIT that travels behind it would go through.
+_ADD_HEADS = """
+WITH added AS (
+    INSERT INTO {schema}.sk_heads (stream, revision, digest, oldest, body, due, state, instance)
+    SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING RETURNING 1)
+SELECT 1 / (count(*) = cardinality($1))::int FROM added
+"""
+_MOVE_HEADS = """
+WITH moved AS (
+    UPDATE {schema}.sk_heads AS head SET revision = next.revision, digest = next.digest,
+        oldest = next.oldest, body = next.body, due = next.due
+    FROM unnest($1, $2, $3, $4, $5, $6, $7, $8)
+        AS next (stream, revision, digest, oldest, body, due, was, was_body)
+    WHERE head.stream = ANY($1) AND head.stream = next.stream
+        AND head.digest = next.was AND head.body = next.was_body
+    RETURNING 1)
+SELECT 1 / (count(*) = cardinality($1))::int FROM moved
+"""
+
+
+def _text(statement: Any, schema: str) -> str:
+    options = {"schema_translate_map": {None: schema}, "render_schema_translate": True}
+    return str(statement.compile(dialect=_DIALECT, **options))
+
+
+def _add_rows(name: str, schema: str) -> str:
+    columns = Table.metadata.tables[name].columns.keys()
+    arrays = ", ".join(f"${number}" for number in range(1, len(columns) + 1))
+    return f"INSERT INTO {schema}.{name} ({', '.join(columns)}) SELECT * FROM unnest({arrays})"
+
+
+@lru_cache(maxsize=64)
+def statements_in(schema: str) -> SimpleNamespace:
+    """Each names its schema, as a search path would be session state."""
+    shared = {name: _text(statement, schema) for name, statement in STATEMENTS.items()}
+    quoted = f'"{schema}"'
+    return SimpleNamespace(
+        **shared,
+        HEADS=_HEADS.format(schema=quoted),
+        GROUP_KEYS=_GROUP_KEYS.format(schema=quoted),
+        PAGE=_PAGE.format(commits=shared["COMMITS"], order="ASC"),
+        PAGE_REVERSED=_PAGE.format(commits=shared["COMMITS_REVERSED"], order="DESC"),
+        ADD_HEADS=_ADD_HEADS.format(schema=quoted),
+        MOVE_HEADS=_MOVE_HEADS.format(schema=quoted),
+        ADD_COMMITS=_add_rows("sk_commits", quoted),
+        ADD_SNAPSHOTS=_add_rows("sk_snapshots", quoted),
+        ADD_KEYS=_add_rows("sk_keys", quoted),
+        ADD_PARTS=_add_rows("sk_parts", quoted),
+    )
+
+
+def table_definitions(schema: str) -> list[str]:
+    tables = Table.metadata.sorted_tables
+    indexes = [CreateIndex(index) for table in tables for index in table.indexes]
+    return [_text(each, schema) for each in (*map(CreateTable, tables), *indexes)]

@@ -1,0 +1,139 @@
+"""A write is two round trips: one to lock and read, and one to append and commit."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import astuple
+
+from statekernel.core.names import Address
+from statekernel.core.stored import Append
+from statekernel.drivers.base import HeadMoved, Turn
+from statekernel.drivers.postgres import locks
+from statekernel.drivers.postgres.connection import Step
+from statekernel.drivers.postgres.failures import STALE_HEAD, Lost, Refused, translate
+from statekernel.drivers.postgres.outcome import was_committed
+from statekernel.drivers.postgres.reader import PostgresReader
+from statekernel.drivers.postgres.values import BYTEA, INT8, TEXT, array
+from statekernel.drivers.sql import DROPS, Row, removals, shrink, stream_of
+from statekernel.errors import StoreClosed
+
+_HEAD = INT8, INT8, BYTEA, INT8, BYTEA, INT8
+_COLUMNS = {
+    "ADD_HEADS": (*_HEAD, TEXT, TEXT),
+    "MOVE_HEADS": (*_HEAD, BYTEA, BYTEA),
+    "ADD_COMMITS": (INT8, INT8, BYTEA, BYTEA),
+    "ADD_KEYS": (INT8, BYTEA, INT8, INT8, BYTEA),
+    "ADD_SNAPSHOTS": (INT8, INT8, BYTEA),
+    "ADD_PARTS": (INT8, BYTEA, BYTEA),
+}
+_GRACE_SECONDS = 5.0
+
+
+class PostgresTurn(PostgresReader, Turn):
+    syncs = False
+    """Whether the server had `fsync` on as the turn began."""
+    after_close: Callable[[], object] = tuple
+    _transaction = ""
+    _unsent: Sequence[Step] = ()
+    _last: Append | None = None
+
+    def begin(
+        self, locking: list[Step], wanted: Mapping[Address, Collection[bytes]], timeout: float
+    ) -> None:
+        """Take the locks and read what is `wanted`. A locking step gives the streams it missed."""
+        settings, streams = self._pool.settings, list(map(stream_of, wanted))
+        pairs = [(stream_of(at), key) for at, keys in wanted.items() for key in keys]
+        steps = [*locks.opening(settings), *locking]
+        reads = len(steps)
+        if streams:
+            steps.append(self._heads_step(streams))
+        if pairs:
+            steps.append(self._keys_step(pairs))
+        patience = timeout + min(settings.stall_timeout, _GRACE_SECONDS)
+        self._connection, results = self._pool.begin(steps, patience)
+        self._transaction, self.syncs = results[1][0][:2]
+        if missed := {row[0] for row in results[reads - 1]}:
+            self.missed = {address for address in wanted if stream_of(address) in missed}
+        if streams:
+            self._note_heads(streams, results[reads])
+        if pairs:
+            self._note_keys(pairs, results[-1])
+
+    def append(self, appends: Sequence[Append]) -> None:
+        if len({append.address for append in appends}) < len(appends):
+            for append in appends:  # One statement cannot move a head twice.
+                self.append([append])
+        elif appends:
+            self._stage(_steps(self._sql, appends))
+            self._last = appends[-1]
+
+    def drop(self, address: Address) -> None:
+        self._stage([(getattr(self._sql, name), (stream_of(address),)) for name in DROPS])
+
+    def _stage(self, steps: list[Step]) -> None:
+        """Only the latest steps wait for the commit, so a long import takes bounded memory."""
+        if self._unsent:
+            try:
+                self._write(self._unsent)
+            except Lost as loss:
+                raise translate(loss, self._pool.settings.location) from None
+        self._unsent = steps
+
+    def _write(self, steps: Sequence[Step]) -> None:
+        location = self._pool.settings.location
+        if self._connection is None:
+            raise StoreClosed(f"this turn at {location} has ended")
+        try:
+            self._connection.trip(steps)
+        except Refused as refusal:
+            self.close()  # COMMIT would now roll back, and call that success.
+            if refusal.code == STALE_HEAD:
+                raise HeadMoved from None
+            raise translate(refusal, location) from None
+
+    def commit(self) -> None:
+        steps, self._unsent = self._unsent, ()
+        try:
+            # After a read that was refused, only a statement before COMMIT reports the failure.
+            self._write([*(steps or [("SELECT", ())]), ("COMMIT", ())])
+        except Lost:
+            if not was_committed(self._pool, self._sql, self._transaction, self._last):
+                raise HeadMoved from None
+
+    def close(self) -> None:
+        after, self.after_close = self.after_close, tuple
+        try:
+            super().close()
+        finally:
+            after()
+
+    def __del__(self) -> None:
+        """A KeyboardInterrupt can strike as `with` is entered or left, and so skip `close`."""
+        self.after_close()
+
+
+def _steps(sql: Any, appends: Sequence[Append]) -> list[Step]:
+    """One statement a table, however many instances and rows there are."""
+    steps: list[Step] = []
+    rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
+    added, moved, commits, keys, snapshots, parts = rows.values()
+    for append in appends:
+        address, was, stream = append.address, append.expected, stream_of(append.address)
+        steps += removals(sql, stream, append)
+        if was is None:
+            added.append((stream, *astuple(append.head), address.state, address.instance))
+        else:
+            moved.append((stream, *astuple(append.head), was.digest, was.body))
+        for commit in append.commits:
+            commits.append((stream, commit.revision, commit.digest, shrink(commit.body)))
+        for key in append.keys:
+            keys.append((stream, *astuple(key)))
+        for snapshot in append.snapshots:
+            snapshots.append((stream, snapshot.revision, shrink(snapshot.body)))
+        for part in append.parts:
+            parts.append((stream, part.name, part.body))
+    for name, found in rows.items():
+        if found:
+            columns = zip(*found, strict=True)
+            steps.append((getattr(sql, name), tuple(map(array, _COLUMNS[name], columns))))
+    return steps
