@@ -17,6 +17,8 @@ class Announcement(msgspec.Struct, omit_defaults=True):
     uds: str | None = None
     storage: dict[str, str] = {}
     """Where each served state is stored, of those that another process can open."""
+    server: str | None = None
+    """The store, without its password, if that is a server and so holds the role tokens."""
 
     def is_at(self, url: str) -> bool:
         return url.rstrip("/") in (self.url, self.uds and f"unix://{self.uds}")

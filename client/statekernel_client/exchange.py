@@ -115,6 +115,17 @@ class Exchange(Generic[R]):
         return error
 
 
+class Poll(Exchange[R]):
+    """A read that waits for a commit. It waits out an outage of the worker's store as well."""
+
+    def _refuse(self, answer: Answer) -> None:
+        try:
+            super()._refuse(answer)
+        except Unavailable:
+            if not self._deadline.remaining():
+                raise
+
+
 class LongExchange(Exchange[R]):
     """A call that may take hours. The deadline bounds only the attempts to reach the worker."""
 

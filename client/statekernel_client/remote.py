@@ -22,7 +22,7 @@ from statekernel.core.writes import Outcome, Write
 from statekernel.locations import find_root
 from statekernel_client import wire
 from statekernel_client.connection import PATIENCE, Connection
-from statekernel_client.exchange import Exchange
+from statekernel_client.exchange import Exchange, Poll
 from statekernel_client.payloads import RemotePayloads
 from statekernel_client.transport import Attempt
 from statekernel_client.upkeep import RemoteUpkeep
@@ -180,7 +180,8 @@ class Remote:
                 "GET", f"{target}&wait={poll:.3f}", None, poll + patience
             )
 
-        return Exchange(self._connection.url, attempt, _page, self._time(wait))
+        kind = Poll if wait else Exchange
+        return kind(self._connection.url, attempt, _page, self._time(wait))
 
 
 def _part(body: bytes) -> Part:

@@ -5,7 +5,6 @@ The lock alone says whether a worker runs. No pid is ever trusted or signalled.
 
 import os
 import secrets
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +15,7 @@ import msgspec
 from statekernel import InvalidInput, Unavailable
 from statekernel.locations import make_private_folder, setting
 from statekernel_client import discovery
-from statekernel_service import tokens
+from statekernel_service import private_files, tokens
 
 _PROBE_SECONDS = 0.25  # Clients hold the lock for an instant, to learn whether a worker has it.
 
@@ -74,7 +73,7 @@ def owner_token(root: str) -> str:
     token = setting("STATEKERNEL_TOKEN") or discovery.read_token(root)
     if token is None:
         token = secrets.token_hex(32)  # Unlike base64, it cannot begin as a role token does.
-        _write(root, discovery.TOKEN, token.encode() + b"\n")
+        private_files.replace(root, discovery.TOKEN, token.encode() + b"\n")
     if not discovery.is_token(token):
         raise InvalidInput("the token must be printable ASCII with no spaces")
     if token.startswith(tokens.PREFIX):
@@ -87,12 +86,4 @@ def owner_token(root: str) -> str:
 
 
 def announce(root: str, announcement: discovery.Announcement) -> None:
-    _write(root, discovery.ANNOUNCEMENT, msgspec.json.encode(announcement) + b"\n")
-
-
-def _write(root: str, name: str, content: bytes) -> None:
-    with tempfile.NamedTemporaryFile(dir=root, prefix=f"{name}.", delete=False) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(file.name, os.path.join(root, name))
+    private_files.replace(root, discovery.ANNOUNCEMENT, msgspec.json.encode(announcement) + b"\n")

@@ -15,6 +15,11 @@ import msgspec
 
 from statekernel import InvalidInput, Unavailable
 
+_URL_WITHHELD = (
+    "STATEKERNEL_URL names a server and can hold a password, so no service's file may hold it. "
+    "Without it the worker would use SQLite"
+)
+
 
 class Launch(msgspec.Struct):
     command: list[str]
@@ -36,6 +41,16 @@ class Systemd:
         self._name = name
         self._socket, self._service = folder / f"{name}.socket", folder / f"{name}.service"
         self.paths = [self._socket, self._service]
+        self._secrets = folder.parents[1] / "statekernel" / f"{name}.env"
+
+    def check_has_url(self) -> None:
+        """Refuse unless the service has a STATEKERNEL_URL from outside its own files."""
+        text = self._secrets.read_text("utf-8", "replace") if self._secrets.exists() else ""
+        if not re.search(r"^\s*STATEKERNEL_URL\s*=", text, re.MULTILINE):
+            raise InvalidInput(
+                f"{_URL_WITHHELD}; first put a line STATEKERNEL_URL=... in {self._secrets}, with "
+                "mode 0600"
+            )
 
     def render(self, launch: Launch) -> dict[Path, str]:
         variables = (f"{name}={value}" for name, value in launch.environment.items())
@@ -78,6 +93,12 @@ class Launchd:
     def __init__(self, name: str) -> None:
         self._name, self._domain = name, f"gui/{os.getuid()}"
         self.paths = [Path.home() / "Library/LaunchAgents" / f"{name}.plist"]
+
+    def check_has_url(self) -> None:
+        raise InvalidInput(
+            f"{_URL_WITHHELD}, and launchd has no private file of variables; write an agent of "
+            "your own that runs `statekernel serve` from a script which sets it"
+        )
 
     def render(self, launch: Launch) -> dict[Path, str]:
         if launch.socket_port is not None:

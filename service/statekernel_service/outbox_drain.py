@@ -20,12 +20,13 @@ from statekernel_client.outbox.sender import Sender
 from statekernel_service import claim, tokens
 from statekernel_service.catalog import Catalog, shared_root
 from statekernel_service.logs import report
+from statekernel_service.vault.base import Vault
 
 _PAUSE, _PAUSE_AFTER_FAULT = 1.0, 30.0
 _PASS_SECONDS = 30.0  # So that a stopped process, holding one entry, cannot keep a thread for good.
 
 
-async def drain_forever(catalog: Catalog) -> None:
+async def drain_forever(catalog: Catalog, vault: Vault) -> None:
     """Send now and then every second, until cancelled. Start it once the worker is announced."""
     definitions = [definition for definition, _ in catalog.served]
     root = shared_root(definitions).path
@@ -35,7 +36,7 @@ async def drain_forever(catalog: Catalog) -> None:
         deadline, pause = Deadline(_PASS_SECONDS), _PAUSE
         try:
             if os.path.isdir(Folder(root).path):
-                await asyncio.to_thread(drain, root, owner, versions, deadline)
+                await asyncio.to_thread(drain, root, owner, versions, deadline, vault)
         except Exception as error:
             reason = error.message if isinstance(error, StateError) else origin_of(error)
             report(logging.ERROR, "outbox_failed", f"the outbox will be tried again: {reason}")
@@ -45,11 +46,13 @@ async def drain_forever(catalog: Catalog) -> None:
         await asyncio.sleep(pause)
 
 
-def drain(root: str, owner: str, versions: dict[str, int], deadline: Deadline) -> None:
+def drain(
+    root: str, owner: str, versions: dict[str, int], deadline: Deadline, vault: Vault | None = None
+) -> None:
     """One pass, for the worker that holds `root` and serves these versions of these states."""
     if (worker := discovery.running_worker(root)) is None:
         return
-    done = _WorkersSender(Folder(root), worker, owner, versions).send_all(deadline)
+    done = _WorkersSender(Folder(root), worker, owner, versions, vault or root).send_all(deadline)
     if done.sent:
         report(logging.INFO, "outbox_sent", f"committed {done.sent} staged write(s)")
     if done.set_aside:
@@ -59,10 +62,16 @@ def drain(root: str, owner: str, versions: dict[str, int], deadline: Deadline) -
 
 class _WorkersSender(Sender):
     def __init__(
-        self, folder: Folder, worker: discovery.Announcement, owner: str, versions: dict[str, int]
+        self,
+        folder: Folder,
+        worker: discovery.Announcement,
+        owner: str,
+        versions: dict[str, int],
+        where: tokens.Where,
     ) -> None:
         super().__init__(folder, owner)
         self._worker, self._owner, self._versions = worker, owner, versions
+        self._where = where
 
     def authorise(self, entry: Entry) -> tuple[str | None, str]:
         """What must go on waiting is found without a request, which would keep a worker awake."""
@@ -74,7 +83,7 @@ class _WorkersSender(Sender):
         credential = entry.credential or credential_of(discovery.read_token(self._folder.root))
         if credential == credential_of(self._owner):
             return self._owner, entry.actor
-        caller = tokens.holder(self._folder.root, credential) if credential else None
+        caller = tokens.holder(self._where, credential) if credential else None
         if caller is None:
             raise Unauthorized("its token is not known here")
         caller.check_write(state)

@@ -1,30 +1,29 @@
 """Browser sessions, and the one-time links that begin them.
 
 A session is wholly in its signed cookie, so it holds in every worker that has the same owner's
-token, and in none once that token changes. Only its early end is stored. A link is only in the
-memory of the worker that made it, so nothing can make it work twice.
+token, and in none once that token changes. Only its early end is stored. A link is in the vault,
+under a hash that is keyed by the owner's token, until one worker takes it out.
+
+Each token has its own allowance of both, so none can crowd out another or fill the vault.
 """
 
 import hmac
-import os
 import secrets
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from contextlib import suppress
 from functools import cached_property
 from hashlib import pbkdf2_hmac
-from pathlib import Path
 
 import msgspec
 
-from statekernel import Unauthorized, Unavailable, clock
-from statekernel.locations import make_private_folder
+from statekernel import Corrupt, Unauthorized, clock
 from statekernel_service.callers import Caller
-from statekernel_service.tokens import Keyring
+from statekernel_service.tokens import Keyring, holder
+from statekernel_service.vault.base import Document, Vault
+from statekernel_service.vault.files import SESSIONS
 
-ENDED = "ended-sessions"
 LINK_SECONDS = 120
 SESSION_SECONDS = 12 * 3600
-MOST_LINKS = 64
+MOST_LINKS, MOST_ENDED = 64, 256
 
 
 class Session(msgspec.Struct, frozen=True):
@@ -44,27 +43,69 @@ class Invitation(msgspec.Struct, frozen=True):
     secure: bool
 
 
+class _OfToken(msgspec.Struct, forbid_unknown_fields=True):
+    links: dict[str, tuple[int, Invitation]]
+    ended: dict[str, int]
+    """When each ended session would have expired, by its id."""
+
+    def has_ended(self, session: Session) -> bool:
+        # A full list has let its earliest go, so any session as early as those counts as ended.
+        crowded = len(self.ended) >= MOST_ENDED and session.expires <= min(self.ended.values())
+        return crowded or session.id in self.ended
+
+
+_Book = dict[str, _OfToken]
+"""By the role token's SHA-256, which is empty for the owner's."""
+
+
+def book_in(vault: Vault) -> Document[_Book]:
+    return Document(vault, SESSIONS, _Book)
+
+
+def _tidied(book: _Book, token: str | None) -> _OfToken:
+    """Drop all that has expired, and give this token's part."""
+    now = _now()
+    for key, part in list(book.items()):
+        part.links = {code: link for code, link in part.links.items() if now < link[0]}
+        part.ended = {id: expires for id, expires in part.ended.items() if now < expires}
+        if not (part.links or part.ended):
+            del book[key]
+    return book.setdefault(token or "", _OfToken({}, {}))
+
+
 class Sessions:
-    def __init__(self, owner_token: bytes, keyring: Keyring, root: str) -> None:
-        self._owner_token, self._keyring = owner_token, keyring
-        self._ended = Path(root, ENDED)
-        self._links: dict[str | None, dict[str, tuple[int, Invitation]]] = {}
+    """`invite`, `redeem` and `end` wait for the vault, so an event loop calls them on a thread."""
+
+    def __init__(self, owner_token: bytes, vault: Vault) -> None:
+        self._owner_token, self._keyring = owner_token, Keyring(vault)
+        self._book = book_in(vault)
 
     def invite(self, invitation: Invitation) -> str:
-        """A link's code. Each token has its own allowance, so none can crowd out another."""
-        links = self._links.setdefault(invitation.token, {})
-        if len(links) >= MOST_LINKS:
-            del links[next(iter(links))]
+        """A link's code."""
         code = secrets.token_urlsafe(32)
-        links[code] = _now() + LINK_SECONDS, invitation
+        key = self._link_key(code)
+
+        def add(book: _Book) -> None:
+            links = _tidied(book, invitation.token).links
+            if len(links) >= MOST_LINKS:
+                del links[next(iter(links))]
+            links[key] = _now() + LINK_SECONDS, invitation
+
+        self._book.change(add)
         return code
 
     def redeem(self, code: str) -> Invitation | None:
-        for links in self._links.values():
-            if code in links:
-                expires, invitation = links.pop(code)
-                return invitation if _now() < expires and self._stands(invitation.token) else None
-        return None
+        key = self._link_key(code)
+
+        def take(book: _Book) -> tuple[int, Invitation] | None:
+            return next((part.links.pop(key) for part in book.values() if key in part.links), None)
+
+        # On a copy first, as anyone may send a code, and a wrong one must cost no write.
+        link = take(self._book.read()) and self._book.change(take)
+        if link is None or _now() >= link[0]:
+            return None
+        token = link[1].token
+        return link[1] if token is None or holder(self._book.vault, token) else None
 
     def begin(self, invitation: Invitation, host: bytes) -> str:
         """A cookie's value, which holds for this Host alone."""
@@ -74,37 +115,34 @@ class Sessions:
         return (claims + b"." + self._signature(claims, host)).decode()
 
     def resume(self, cookie: str, host: bytes) -> Session:
+        """The session that a cookie stands for. `check` says whether it still holds."""
         claims, _, signature = cookie.encode().partition(b".")
         if not hmac.compare_digest(signature, self._signature(claims, host)):
             raise _over()
-        session = msgspec.json.decode(urlsafe_b64decode(claims + b"=="), type=Session)
-        self.check(session)
-        return session
+        return msgspec.json.decode(urlsafe_b64decode(claims + b"=="), type=Session)
 
     def check(self, session: Session) -> None:
-        ended = _now() >= session.expires or self._marker(session).exists()
+        try:
+            part = self._book.recent().get(session.token or "")
+        except Corrupt:
+            raise _over() from None
+        ended = _now() >= session.expires or (part is not None and part.has_ended(session))
         if ended or not self._stands(session.token):
             raise _over()
 
     def end(self, session: Session) -> None:
         """From now on, a copy of the cookie is worthless too."""
-        try:
-            make_private_folder(str(self._ended))
-            self._marker(session).touch(0o600)
-            folder = os.open(self._ended, os.O_RDONLY | os.O_DIRECTORY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
-        except OSError as error:
-            raise Unavailable(f"the session could not be ended: {error.strerror}") from None
-        for marker in self._ended.iterdir():
-            with suppress(OSError, ValueError):
-                if int(marker.stem) < _now():
-                    marker.unlink()
 
-    def _marker(self, session: Session) -> Path:
-        return self._ended / f"{session.expires}.{session.id}"
+        def add(book: _Book) -> None:
+            ended = _tidied(book, session.token).ended
+            ended[session.id] = session.expires
+            if len(ended) > MOST_ENDED:
+                del ended[min(ended, key=ended.__getitem__)]
+
+        self._book.change(add)
+
+    def _link_key(self, code: str) -> str:
+        return hmac.digest(self._key, b"link " + code.encode(), "sha256").hex()
 
     def _stands(self, token: str | None) -> bool:
         return token is None or self._keyring.holder(token) is not None

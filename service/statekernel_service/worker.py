@@ -9,6 +9,7 @@ import shlex
 import socket
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from types import FrameType
 from typing import Any
@@ -20,7 +21,7 @@ from statekernel.backend import runtime_id
 from statekernel.engine.info import effective_lifetime
 from statekernel.locations import ignored_settings, setting
 from statekernel_client import discovery
-from statekernel_service import claim, listeners, systemd
+from statekernel_service import claim, listeners, systemd, tokens
 from statekernel_service.api.app import create_app
 from statekernel_service.api.guard import Access
 from statekernel_service.catalog import Catalog, shared_root, store_target
@@ -31,9 +32,13 @@ from statekernel_service.options import Options
 from statekernel_service.outbox_drain import drain_forever
 from statekernel_service.scheduler import Scheduler
 from statekernel_service.sweeper import sweep_forever
+from statekernel_service.vault import on_server
+from statekernel_service.vault.base import Vault
+from statekernel_service.vault.mirror import Mirror
 
 _PARTING_SECONDS, _STOP_SECONDS = 1, 5
 _EXIT_SECONDS = 0.5
+_SERVER_THREADS = 32  # Reads of a server mostly wait, so the count of cores is no guide.
 
 
 def serve(
@@ -52,33 +57,40 @@ def serve(
     _allow_many_connections()
     with ExitStack() as stack:
         root_faults = stack.enter_context(claim.claim(root))
-        catalog = stack.enter_context(
-            closing(Catalog(definitions, store_target(options.store), handlers))
-        )
+        store = store_target(options.store)
+        catalog = stack.enter_context(closing(Catalog(definitions, store, handlers)))
+        stored = stack.enter_context(on_server(store))
+        mirror = None if stored is None else stack.enter_context(closing(Mirror(stored)))
         sockets = stack.enter_context(listeners.listen(options, inherited))
         url, uds = listeners.url_of(sockets[0]), listeners.unix_path(sockets)
         hosts = [
             *options.allow_hosts,
             *([url.partition("//")[2]] if url.startswith("http") else []),
         ]
-        access = Access(claim.owner_token(root), hosts, options.allow_origins, root)
+        access = Access(claim.owner_token(root), hosts, options.allow_origins, mirror or root)
 
         def ready() -> None:
             drivers = {definition.name: engine.driver for definition, engine in catalog.served}
             storage = {name: each.location for name, each in drivers.items() if each.durable}
-            announcement = discovery.Announcement(url, os.getpid(), runtime_id(), uds, storage)
+            server = mirror.location if mirror else None
+            announcement = discovery.Announcement(
+                url, os.getpid(), runtime_id(), uds, storage, server
+            )
             claim.announce(root, announcement)
             if options.log_format == "text":
                 print(_banner(url, root, catalog), flush=True)
             for message in ignored_settings():
                 report(logging.WARNING, "setting_ignored", message)
+            if server and os.path.exists(os.path.join(root, tokens.FILE)):
+                message = f"the role tokens in {root} do not count, as those in {server} do"
+                report(logging.WARNING, "tokens_ignored", message)
             states = [definition.name for definition, _ in catalog.served]
             report(logging.INFO, "ready", "serving", url=url, root=root, states=states)
             systemd.notify("READY=1")
 
         app = create_app(catalog, access, root_faults, options.static)
         scheduler = Scheduler(catalog, options)
-        _Server(app, catalog, scheduler, ready, options.idle_exit, stop).run(sockets)
+        _Server(app, catalog, access.vault, scheduler, ready, options.idle_exit, stop).run(sockets)
     report(logging.INFO, "stopped", "the store is closed")
     if scheduler.running:
         # Python would wait for any thread pool that an abandoned handler is using.
@@ -92,6 +104,7 @@ class _Server(uvicorn.Server):
         self,
         app: Any,
         catalog: Catalog,
+        vault: Vault,
         scheduler: Scheduler,
         ready: Callable[[], None],
         idle_exit: float | None,
@@ -113,16 +126,18 @@ class _Server(uvicorn.Server):
         )
         super().__init__(config)
         self._catalog, self._ready, self._stop = catalog, ready, stop
-        self._scheduler = scheduler
+        self._scheduler, self._vault = scheduler, vault
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        if isinstance(self._vault, Mirror):
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_SERVER_THREADS))
         await super().startup(sockets)
         # What is loaded by now stays, and a group of requests makes many objects but few cycles.
         gc.freeze()
         gc.set_threshold(20_000)
         self._scheduler.start()
         self._ready()
-        chores = sweep_forever(self._catalog), drain_forever(self._catalog)
+        chores = sweep_forever(self._catalog), drain_forever(self._catalog, self._vault)
         self._chores = list(map(asyncio.create_task, chores))
         if self._idle:
             self._idle.restart()

@@ -144,7 +144,9 @@ def test_the_compose_file_is_valid_and_a_misspelt_key_is_not(tmp_path):
     refused = check(text.replace("restart:", "restrat:"))
     assert refused.returncode != 0
     assert "restrat" in refused.stderr
-    assert re.findall(r'- "(.*):7457"', text) == ["127.0.0.1:7457"]
+    assert re.findall(r'- "(.*):7457"', text) == [
+        f"127.0.0.1:{port}" for port in (7457, 7458, 7459)
+    ]
 
 
 def test_a_wheel_built_from_the_source_archive_holds_the_templates(tmp_path):
@@ -169,3 +171,23 @@ def test_a_wheel_built_from_the_source_archive_holds_the_templates(tmp_path):
         for name in ("statekernel.service", "statekernel.socket", "statekernel.plist"):
             shipped = wheel.read(f"statekernel_service/templates/{name}")
             assert shipped == (REPOSITORY / "deploy" / name).read_bytes()
+
+
+def test_the_postgres_profile_has_no_default_secret():
+    command = [tool("docker-compose"), "--profile", "postgres", "config"]
+    environment = {"PATH": os.environ["PATH"]}
+    text = subprocess.check_output(command, text=True, cwd=REPOSITORY, env=environment)
+    secrets = set(re.findall(r"(\w+(?:PASSWORD|TOKEN)): (.*)", text))
+    assert secrets == {
+        ("PGPASSWORD", "''"),
+        ("POSTGRES_PASSWORD", "null"),
+        ("STATEKERNEL_TOKEN", "null"),
+    }
+
+    written = (REPOSITORY / "docker-compose.yml").read_text()
+    guard = re.search(r"- >-\n(.*)\n", written)[1].replace("$$", "$")
+    for token, starts in ("", False), ("a-token", True):
+        done = subprocess.run(
+            ["/bin/sh", "-c", guard], env={"STATEKERNEL_TOKEN": token}, capture_output=True
+        )
+        assert (done.returncode == 0) == starts

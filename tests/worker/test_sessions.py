@@ -66,7 +66,7 @@ def test_a_link_cannot_land_on_another_site(worker, path):
 
 
 def test_links_and_sessions_expire(fixed_clock, tmp_path):
-    kept = sessions.Sessions(b"token", tokens.Keyring(str(tmp_path)), str(tmp_path))
+    kept = sessions.Sessions(b"token", tokens.vault_at(str(tmp_path)))
     invitation = sessions.Invitation(THE_OWNER, None, "/", False)
     timely, late = kept.invite(invitation), kept.invite(invitation)
     cookie = kept.begin(invitation, b"localhost")
@@ -75,13 +75,14 @@ def test_links_and_sessions_expire(fixed_clock, tmp_path):
     assert kept.redeem(timely) == invitation
     fixed_clock.advance(1)
     assert kept.redeem(late) is None
-    assert kept.resume(cookie, b"localhost").caller == THE_OWNER
+    kept.check(kept.resume(cookie, b"localhost"))
     fixed_clock.advance(12 * 3600)
     with pytest.raises(Unauthorized):
-        kept.resume(cookie, b"localhost")
+        kept.check(kept.resume(cookie, b"localhost"))
     last = kept.resume(kept.begin(invitation, b"localhost"), b"localhost")
     kept.end(last)
-    assert [each.suffix for each in (tmp_path / sessions.ENDED).iterdir()] == [f".{last.id}"]
+    book = sessions.book_in(tokens.vault_at(str(tmp_path))).read()
+    assert [(part.links, list(part.ended)) for part in book.values()] == [({}, [last.id])]
 
 
 def test_the_cookie_is_refused_on_every_route_that_is_not_for_a_page(worker, http, logged_in):

@@ -1,5 +1,6 @@
 """The routes that say what the worker is and what it serves."""
 
+import asyncio
 import os
 import re
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from statekernel import Budgets, Definition, __version__, clock
+from statekernel import Budgets, Definition, StateError, __version__, clock
 from statekernel.backend import runtime_id
 from statekernel.core.definition import Lifetime
 from statekernel.core.journal import to_datetime
@@ -23,9 +24,11 @@ from statekernel_service.api.openapi import documented, documented_text
 from statekernel_service.api.requests import caller_of, catalog_of, metrics_of, permitted, state_of
 from statekernel_service.api.responses import json_response
 from statekernel_service.metrics import MEDIA_TYPE
+from statekernel_service.vault.files import TOKENS
 
 router = APIRouter(tags=["worker"])
 
+_ANSWER_SECONDS = 3
 _SERIES_OF_A_STATE = re.compile(rb'^.*[{,]state="([^"]*)".*\n', re.MULTILINE)
 
 
@@ -145,7 +148,11 @@ async def runtime(request: Request) -> Response:
     """The worker's identity and health."""
     visible = _visible(request)
     engines = list(dict.fromkeys(engine for _, engine in visible))
-    faults = [fault for engine in engines for fault in await engine.call(engine.faults)]
+    faults = [fault for engine in engines for fault in await _faults_of(engine)]
+    try:
+        request.app.state.access.vault.recent(TOKENS)
+    except StateError as error:
+        faults.append(error.message)
     body = Runtime(
         runtime_id(),
         os.getpid(),
@@ -156,6 +163,15 @@ async def runtime(request: Request) -> Response:
         list(dict.fromkeys([*request.app.state.root_faults(), *faults])),
     )
     return json_response(body)
+
+
+async def _faults_of(engine: Engine) -> list[str]:
+    """A server that hangs must not hang the question of whether it does."""
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            return await engine.call(engine.faults)
+    except TimeoutError:
+        return [f"{engine.driver.location} did not answer within {_ANSWER_SECONDS} s"]
 
 
 @router.get("/metrics", **documented_text(MEDIA_TYPE))

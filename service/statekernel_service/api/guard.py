@@ -3,9 +3,11 @@
 A path outside the API goes to the site, which needs no credential and cannot reach any state.
 """
 
+from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
 from hmac import compare_digest
+from typing import TypeVar
 
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -26,12 +28,15 @@ from statekernel_service.api.responses import log, problem_response
 from statekernel_service.api.revocation import Revocable
 from statekernel_service.callers import THE_OWNER, Caller
 from statekernel_service.sessions import Sessions
-from statekernel_service.tokens import Keyring
+from statekernel_service.tokens import PREFIX, Keyring, Where, vault_at
+
+R = TypeVar("R")
 
 PUBLIC_PATHS = ("/healthz",)
 _API_PREFIX, _API_PATHS = "/v1/", ("/mcp", "/metrics", "/openapi.json")
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _ROLE = wire.ROLE_HEADER.encode()
+_ROLE_TOKEN = PREFIX.encode()
 
 
 def _without_port(host: bytes) -> bytes:
@@ -42,10 +47,11 @@ def _without_port(host: bytes) -> bytes:
 class Access:
     """Who may call. Host and Origin are checked so that no web page can reach a loopback worker."""
 
-    def __init__(self, token: str, hosts: list[str], origins: list[str], root: str) -> None:
+    def __init__(self, token: str, hosts: list[str], origins: list[str], where: Where) -> None:
         self._token = token.encode()
-        self._keyring = Keyring(root)
-        self.sessions = Sessions(self._token, self._keyring, root)
+        self.vault = vault_at(where)
+        self._keyring = Keyring(self.vault)
+        self.sessions = Sessions(self._token, self.vault)
         self._hosts = {_without_port(host.encode()) for host in (*_LOOPBACK, *hosts)}
         self.origins = [origin.lower().rstrip("/") for origin in origins]
 
@@ -72,6 +78,14 @@ class Access:
             "state root, which the Python client uses only for the exact URL in worker.json. For "
             "a browser, run `statekernel open`"
         )
+
+    async def confirmed(self, check: Callable[[], R]) -> R:
+        """A refusal stands only if the vault as it is now agrees: the token may be a new one."""
+        try:
+            return check()
+        except (Unauthorized, Unavailable):
+            await self.vault.catch_up()
+            return check()
 
     def role_token_digest(self, headers: dict[bytes, bytes]) -> str | None:
         if self.bearer(headers) is THE_OWNER:
@@ -117,11 +131,11 @@ class Guard:
                 await public(scope, receive, watched_send)
             elif b"authorization" not in headers and (value := cookie.sent(headers)):
                 await self._in_session(value, scope, receive, watched_send)
-            elif _admit(scope, self._access.bearer(headers)) is THE_OWNER:
-                await self._app(scope, receive, watched_send)
+            elif _ROLE_TOKEN in headers.get(b"authorization", b""):
+                await self._with_role_token(scope, receive, watched_send)
             else:
-                check = partial(self._access.bearer, headers)
-                await Revocable(check, receive, watched_send).run(self._app, scope)
+                _admit(scope, self._access.bearer(headers))
+                await self._app(scope, receive, watched_send)
             return
         except ClientDisconnect:
             return
@@ -135,6 +149,11 @@ class Guard:
         if not started:
             await problem_response(error)(scope, receive, send)
 
+    async def _with_role_token(self, scope: Scope, receive: Receive, send: Send) -> None:
+        check = partial(self._access.bearer, scope["statekernel.headers"])
+        _admit(scope, await self._access.confirmed(check))
+        await Revocable(check, receive, send).run(self._app, scope)
+
     async def _in_session(self, value: str, scope: Scope, receive: Receive, send: Send) -> None:
         async def shielded_send(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -144,10 +163,11 @@ class Guard:
 
         headers, sessions = scope["statekernel.headers"], self._access.sessions
         session = scope["statekernel.session"] = sessions.resume(value, headers[b"host"])
+        check = partial(sessions.check, session)
+        await self._access.confirmed(check)
         cookie.check_use(scope["method"], scope["path"], headers)
         _admit(scope, session.caller)
         if scope["path"] == "/v1/session":  # Logging out must outlive the session that it ends.
             await self._app(scope, receive, shielded_send)
         else:
-            check = partial(sessions.check, session)
             await Revocable(check, receive, shielded_send).run(self._app, scope)

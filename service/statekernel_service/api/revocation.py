@@ -38,7 +38,9 @@ class Revocable:
         if self._streaming:
             await self._send({"type": "http.response.body", "body": problem_event(self._refusal)})
         elif self._received and scope["method"] != "GET":
-            raise OutcomeUnknown("the token stopped working while the request was under way")
+            raise OutcomeUnknown(
+                "the token was revoked, or could not be checked, during the request"
+            )
         else:
             raise self._refusal
 

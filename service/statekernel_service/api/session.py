@@ -1,6 +1,8 @@
 """The routes that make a link for a browser, and that describe and end its session."""
 
+import asyncio
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -9,7 +11,7 @@ from fastapi import APIRouter, Depends
 from starlette.requests import Request
 from starlette.responses import Response
 
-from statekernel import Budgets, Forbidden, InvalidInput
+from statekernel import Budgets, Forbidden, InvalidInput, Unavailable
 from statekernel.core.names import OWNER, check_name
 from statekernel_service.api import cookie
 from statekernel_service.api.guard import Access
@@ -74,7 +76,8 @@ async def make_link(request: Request) -> Response:
         asked.path,
         asked.secure,
     )
-    link = Link(f"/login?code={access.sessions.invite(invitation)}", LINK_SECONDS)
+    code = await asyncio.to_thread(access.sessions.invite, invitation)
+    link = Link(f"/login?code={code}", LINK_SECONDS)
     return json_response(link, {"cache-control": "no-store"})
 
 
@@ -93,7 +96,10 @@ async def log_out(request: Request) -> Response:
     session = _session_of(request)
     response = json_response(LoggedOut(session is not None))
     if session is not None:
-        request.app.state.access.sessions.end(session)
+        access: Access = request.app.state.access
+        await asyncio.to_thread(access.sessions.end, session)
+        with suppress(Unavailable):  # It is ended, and the worker's copy lapses by itself.
+            await access.vault.catch_up()
         cookie.take_back(response, request.scope["statekernel.headers"][b"host"])
     return response
 

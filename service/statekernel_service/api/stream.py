@@ -69,7 +69,9 @@ async def follow(instance: Instance, at: Position | None) -> AsyncGenerator[byte
         first = True
         while not instance.engine.feed.closed:
             changed.clear()
-            frames = topic.shared.get(at) or await _next_frames(instance, topic, at)
+            frames = topic.shared.get(at)
+            if not isinstance(frames, _Frames):
+                frames = await _next_frames(instance, topic, at)
             at = frames.end
             if frames.data or first:
                 yield frames.data
@@ -82,20 +84,36 @@ async def _next_frames(instance: Instance, topic: Topic, at: Position | None) ->
     if at is None:
         return await _snapshot(instance, topic, None)
     try:
-        return await _shared(topic, at, lambda: _changes(instance, at))
+        return await _shared(instance, topic, at, lambda: _changes(instance, at))
     except (CursorInvalid, RevisionPruned, RevisionUnknown) as gap:
         return await _snapshot(instance, topic, gap.code)
 
 
-async def _shared(topic: Topic, key: object, make: Callable[[], Awaitable[_Frames]]) -> _Frames:
-    """Subscribers at the same place share one read of the journal and one encoding."""
+async def _shared(
+    instance: Instance, topic: Topic, key: object, make: Callable[[], Awaitable[_Frames]]
+) -> _Frames:
+    """Subscribers at the same place share one read of the journal and one encoding.
+
+    A read on a thread is shared while it runs, as a task that no one subscriber's leaving cancels.
+    """
     shared = topic.shared
-    frames: _Frames | None = shared.get(key)
-    if frames is None:
-        frames = shared[key] = await make()
+
+    def settle(reading: asyncio.Future[_Frames]) -> None:
+        if reading.cancelled() or reading.exception():
+            shared.pop(key, None)
+        elif key in shared:
+            shared[key] = reading.result()
+
+    found: _Frames | asyncio.Future[_Frames] | None = shared.get(key)
+    if found is None:
+        if instance.engine.on_loop:
+            found = shared[key] = await make()
+        else:
+            found = shared[key] = asyncio.ensure_future(make())
+            found.add_done_callback(settle)
         if len(shared) > _MOST_SHARED:
             del shared[next(iter(shared))]
-    return frames
+    return found if isinstance(found, _Frames) else await asyncio.shield(found)
 
 
 async def _changes(instance: Instance, at: Position) -> _Frames:
@@ -115,7 +133,7 @@ async def _snapshot(instance: Instance, topic: Topic, reason: str | None) -> _Fr
         data = _frame(b"resync" if reason else b"snapshot", head.cursor, body)
         return _Frames(data, parse_position(head.cursor, "cursor"), more=False)
 
-    return await _shared(topic, (head.cursor, reason), make)
+    return await _shared(instance, topic, (head.cursor, reason), make)
 
 
 def _frame(event: bytes, cursor: str, body: object) -> bytes:

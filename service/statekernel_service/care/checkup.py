@@ -12,10 +12,12 @@ from statekernel.connect import open_driver
 from statekernel.core.reports import Progress
 from statekernel.drivers.sqlite import database, inspection
 from statekernel_client import discovery
-from statekernel_service import tokens
+from statekernel_service import sessions, tokens
 from statekernel_service.care import backlog, damage
 from statekernel_service.care.files import files_of
 from statekernel_service.care.places import Place, ask_worker
+from statekernel_service.vault import on_server
+from statekernel_service.vault.files import DOCUMENTS
 
 
 class File(msgspec.Struct):
@@ -51,6 +53,7 @@ def examine(place: Place, progress: Progress | None = None) -> Checkup:
             report.faults.append(error.message)
         except OSError as error:
             report.faults.append(f"cannot read {error.filename}: {error.strerror}")
+    report.faults = list(dict.fromkeys(report.faults))  # Each step meets an outage.
     return report
 
 
@@ -59,7 +62,7 @@ def _look_at_files(place: Place, report: Checkup, _: Progress | None) -> None:
         return
     path = place.sqlite()
     report.sqlite, report.file_system = apsw.sqlite_lib_version(), database.file_system(path)
-    root, secrets = place.root, (discovery.TOKEN, tokens.FILE)
+    root, secrets = place.root, (discovery.TOKEN, *DOCUMENTS)
     own = [root, *(os.path.join(root, name) for name in secrets)] if root else []
     for name in [*own, *files_of(path)]:
         with suppress(FileNotFoundError):
@@ -76,8 +79,10 @@ def _look_at_files(place: Place, report: Checkup, _: Progress | None) -> None:
 
 
 def _look_at_tokens(place: Place, report: Checkup, _: Progress | None) -> None:
-    if place.root is not None:
-        tokens.listed(place.root)
+    with on_server(place.target) as stored:
+        if (where := stored or place.root) is not None:
+            tokens.listed(where)
+            sessions.book_in(tokens.vault_at(where)).read()
 
 
 def _look_at_worker(place: Place, report: Checkup, _: Progress | None) -> None:

@@ -26,9 +26,14 @@ class Place(msgspec.Struct, frozen=True):
         if self.database is None:
             raise InvalidInput(
                 f"the URL from {self.rule} leads to no SQLite file on this machine; use "
-                "`statekernel export` and `import`, or run this where the worker runs"
+                f"`statekernel export` and `import`, or {self._other_way()}"
             )
         return os.path.realpath(self.database)
+
+    def _other_way(self) -> str:
+        if self.target is not None and self.target.is_worker:
+            return "run this where the worker runs, with its store's URL"
+        return "the server's own tools, such as pg_dump and pg_restore"
 
 
 class _Storage(msgspec.Struct):

@@ -18,9 +18,10 @@ from statekernel.kits.folders import sweeping
 from statekernel.kits.folders.folder import DATA
 from statekernel_client import discovery
 from statekernel_client.outbox.folder import Folder
-from statekernel_service import sessions, tokens
 from statekernel_service.care.files import files_of
 from statekernel_service.care.places import Place
+from statekernel_service.private_files import DRAFT_SUFFIX
+from statekernel_service.vault.files import FILES
 
 
 class Purged(msgspec.Struct):
@@ -32,6 +33,11 @@ class Purged(msgspec.Struct):
 def purge(place: Place, confirm: Callable[[list[str]], None]) -> Purged:
     if place.target is not None and place.target.is_worker:
         raise Unavailable("purge cannot act through a worker; stop it, and purge without its URL")
+    if place.target is not None and place.database is None:
+        raise InvalidInput(
+            f"purge removes only files, and the URL from {place.rule} names none; remove instances "
+            "with `statekernel rm`, or the database, schema or keys with the server's own tools"
+        )
     path, root = place.database or place.sqlite(), place.root
     if root is not None and os.path.islink(root):
         raise InvalidInput(f"{root} is a symlink; set STATEKERNEL_STATE_ROOT to the folder itself")
@@ -71,14 +77,9 @@ def _unused(path: str, root: str | None) -> Iterator[list[str]]:
     ours = files_of(path)
     with ExitStack() as stack:
         if root is not None:
-            names = (
-                discovery.LOCK,
-                discovery.ANNOUNCEMENT,
-                discovery.TOKEN,
-                tokens.FILE,
-                tokens.DRAFT,
-                sessions.ENDED,
-            )
+            written = (discovery.ANNOUNCEMENT, discovery.TOKEN)
+            drafts = (name + DRAFT_SUFFIX for name in written)
+            names = (discovery.LOCK, *written, *drafts, *FILES)
             lock, *_ = workers = [os.path.join(root, name) for name in names]
             ours += [name for name in workers if os.path.exists(name) and not os.path.islink(name)]
             ours += Folder(root).files()

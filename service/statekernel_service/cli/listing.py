@@ -70,8 +70,7 @@ def env(
 ) -> None:
     """Print the worker's URL and token and the workspace id, for eval."""
     name = app if state is None else state
-    target = connect.configured_target(url)
-    found = target.url if target else running_worker(name)
+    found = _printable_url(url) or running_worker(name)
     token = setting("STATEKERNEL_TOKEN") or discovery.token_for(
         found, storage.root_of_worker(found, name)
     )
@@ -84,6 +83,25 @@ def env(
         if value is not None:
             line = f"export STATEKERNEL_{key.upper()}={shlex.quote(value)}\n"
             output.write_bytes(os.fsencode(line))
+
+
+def _printable_url(url: str | None) -> str | None:
+    """The configured URL, unless it is of a kind that can hold a password."""
+    target = connect.configured_target(url)
+    if target is None:
+        return None
+    if target.is_worker:
+        from statekernel_client.transport import Transport  # httpx is slow to import.
+
+        Transport(target.url).close()  # It refuses a URL with a password.
+    if target.is_worker or target.scheme in ("sqlite", "memory"):
+        return target.url
+    if url is not None:
+        raise InvalidInput(
+            "env prints no server's URL, which can hold a password; set STATEKERNEL_URL yourself, "
+            "or leave out --url to get the running worker's"
+        )
+    return None
 
 
 def running_worker(name: str | None) -> str:

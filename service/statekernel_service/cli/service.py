@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from typer import Exit, Option, Typer
 
 from statekernel import InvalidInput
+from statekernel.connect import configured_target
 from statekernel.locations import setting
 from statekernel_service.cli.options import Json, Kits, Modules
 from statekernel_service.cli.output import print_json
@@ -65,6 +66,9 @@ def install(
             print(f"# {path}", file=sys.stderr, flush=True)
             print(text, end="", flush=True)
         return
+    store = configured_target(None)
+    if store is not None and not store.is_worker and store.scheme not in ("sqlite", "memory"):
+        chosen.check_has_url()
     present = {path: path.read_text("utf-8", "replace") for path in installed(chosen)}
     if present and present != wanted and not force:
         raise InvalidInput(

@@ -1,17 +1,24 @@
-"""`token create`, `token list` and `token revoke`. They work on the state root, not by a worker."""
+"""`statekernel token`. It works on the state root or the store's server, never by a worker."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import msgspec
 from typer import Argument, Option, Typer
 
 from statekernel import InvalidInput
+from statekernel.connect import configured_target
 from statekernel.core.names import check_name
 from statekernel.locations import find_root
+from statekernel_client import discovery
 from statekernel_service import tokens
 from statekernel_service.care.places import one_root
 from statekernel_service.cli import output
-from statekernel_service.cli.options import App, Json
+from statekernel_service.cli.options import App, Json, Yes
+from statekernel_service.vault import on_server
+from statekernel_service.vault.base import Vault
+from statekernel_service.vault.files import FileVault
 
 token_app = Typer(
     help="Create, list and revoke the tokens of roles.", no_args_is_help=True, rich_markup_mode=None
@@ -19,6 +26,10 @@ token_app = Typer(
 
 InRootOf = Annotated[
     str | None, Option("--state", metavar="NAME", help="A state, whose state root is meant.")
+]
+Server = Annotated[
+    str | None,
+    Option("--url", metavar="URL", help="The workers' store, if it is a server such as Postgres."),
 ]
 
 
@@ -31,26 +42,31 @@ def create(
     ] = None,
     read_only: Annotated[bool, Option("--read-only", help="It may send no event.")] = False,
     app: App = None,
+    url: Server = None,
     as_json: Json = False,
 ) -> None:
     """Print a new token. Only its hash is kept, so it cannot be shown again."""
-    root = _root(states or [], app)
-    token, grant = tokens.create(root, role, states or None, read_only=read_only)
-    output.note(f"Created token {grant.id} for the role {role} in {root}. It is shown only once.")
+    with _vault(states or [], app, url) as vault:
+        token, grant = tokens.create(vault, role, states or None, read_only=read_only)
+    output.note(
+        f"Created token {grant.id} for the role {role} in {vault.location}. It is shown only once."
+    )
     output.report({"token": token, **msgspec.structs.asdict(grant)}, token, as_json)
 
 
 @token_app.command("list")
-def list_(state: InRootOf = None, app: App = None, as_json: Json = False) -> None:
-    """List the ids of a state root's tokens, and what each allows."""
-    root = _root([] if state is None else [state], app)
-    grants = tokens.listed(root)
+def list_(
+    state: InRootOf = None, app: App = None, url: Server = None, as_json: Json = False
+) -> None:
+    """List the ids of the tokens, and what each allows."""
+    with _vault([] if state is None else [state], app, url) as vault:
+        grants = tokens.listed(vault)
     if as_json:
         output.print_json(grants)
     elif grants:
         output.table(["id", "role", "states", "access", "created"], map(_row, grants))
     else:
-        output.note(f"{root} has no role tokens.")
+        output.note(f"{vault.location} has no role tokens.")
 
 
 @token_app.command()
@@ -58,11 +74,42 @@ def revoke(
     id: Annotated[str, Argument(metavar="ID", help="As `token list` shows it.")],
     state: InRootOf = None,
     app: App = None,
+    url: Server = None,
     as_json: Json = False,
 ) -> None:
-    """End a token at once, with the streams and long polls that it has open."""
-    grant = tokens.revoke(_root([] if state is None else [state], app), id)
+    """End a token, with the streams and long polls that it has open."""
+    with _vault([] if state is None else [state], app, url) as vault:
+        grant = tokens.revoke(vault, id)
     output.report(grant, f"Revoked token {grant.id} of the role {grant.role}.", as_json)
+
+
+@token_app.command()
+def reset(state: InRootOf = None, app: App = None, url: Server = None, yes: Yes = False) -> None:
+    """Forget every role token, link and logout, even if their record is damaged."""
+    with _vault([] if state is None else [state], app, url) as vault:
+        output.confirm([f"Forget every role token, link and logout in {vault.location}."], yes)
+        vault.clear()
+    output.note("Done. To end the owner's browser sessions too, change the owner's token.")
+
+
+@contextmanager
+def _vault(states: list[str], app: str | None, url: str | None) -> Iterator[Vault]:
+    with on_server(configured_target(url)) as stored:
+        if stored is None and url is not None:
+            raise InvalidInput(
+                "--url names the workers' store here, and only one that is a server; with SQLite "
+                "the tokens are in the state root, so leave it out"
+            )
+        yield stored or _files(_root(states, app))
+
+
+def _files(root: str) -> Vault:
+    if (worker := discovery.running_worker(root)) and worker.server:
+        raise InvalidInput(
+            f"the worker of {root} takes its tokens from {worker.server}; give that store's URL "
+            "in --url or STATEKERNEL_URL"
+        )
+    return FileVault(root)
 
 
 def _root(states: list[str], app: str | None) -> str:

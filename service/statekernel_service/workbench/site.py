@@ -1,5 +1,6 @@
 """Which page or script each path outside the API is, and the policy that it runs under."""
 
+import asyncio
 from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
@@ -44,7 +45,7 @@ class Site:
         if scope["method"] not in ("GET", "HEAD"):
             response = _not_found()
         elif scope["path"] == "/login":
-            response = self._log_in(Request(scope))
+            response = await self._log_in(Request(scope))
         elif found := self._find(scope["path"]):
             response = file_response(found[0], scope, found[1])
         elif self._find(scope["path"] + "/"):
@@ -75,11 +76,12 @@ class Site:
                 return None
         return (file, _STRICT) if file else None
 
-    def _log_in(self, request: Request) -> Response:
+    async def _log_in(self, request: Request) -> Response:
         headers = _STRICT | {"cache-control": "no-store", "referrer-policy": "no-referrer"}
         if request.method == "HEAD" or "prefetch" in request.headers.get("sec-purpose", ""):
             return Response(status_code=503, headers=headers)  # A look must not spend the link.
-        invitation = self._sessions.redeem(request.query_params.get("code", ""))
+        code = request.query_params.get("code", "")
+        invitation = await asyncio.to_thread(self._sessions.redeem, code)
         if invitation is None:
             return HTMLResponse((_HERE / "pages/spent.html").read_bytes(), 410, headers)
         response = RedirectResponse(invitation.path, 303, headers)

@@ -1,0 +1,22 @@
+"""Replacing a file that only its owner may read: whole or not at all, and for good."""
+
+import os
+
+DRAFT_SUFFIX = ".new"
+
+
+def replace(folder: str, name: str, content: bytes) -> None:
+    """The caller holds a lock that keeps others from replacing the same file meanwhile."""
+    path = os.path.join(folder, name)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+    with open(os.open(path + DRAFT_SUFFIX, flags, 0o600), "wb") as file:
+        os.fchmod(file.fileno(), 0o600)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(path + DRAFT_SUFFIX, path)
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)  # Or a power cut could bring the old content back.
+    finally:
+        os.close(descriptor)

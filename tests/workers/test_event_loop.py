@@ -1,0 +1,121 @@
+"""What a worker asks of a driver that is not local, and from which thread."""
+
+import asyncio
+import threading
+from contextlib import AsyncExitStack, aclosing, closing
+
+import httpx
+import pytest
+
+from statekernel import Unauthorized, connect
+from statekernel.core.cursor import Position
+from statekernel.drivers.memory import MemoryDriver
+from statekernel_service import sessions, tokens
+from statekernel_service.api import stream
+from statekernel_service.api.app import create_app
+from statekernel_service.api.guard import Access
+from statekernel_service.callers import THE_OWNER
+from statekernel_service.catalog import Catalog
+from statekernel_service.options import Options
+from statekernel_service.scheduler import Scheduler
+from statekernel_service.vault.mirror import Mirror
+from statekernel_service.vault.stored import StoredVault
+from worker.served import shelf
+
+
+class Distant(MemoryDriver):
+    def __init__(self):
+        super().__init__()
+        self.local, self.durable, self.callers = False, True, []
+
+    def reader(self):
+        self.callers.append(threading.current_thread())
+        return super().reader()
+
+    def turn(self, addresses, timeout):
+        self.callers.append(threading.current_thread())
+        return super().turn(addresses, timeout)
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    driver = Distant()
+    monkeypatch.setattr(connect, "open_driver", lambda _: driver)
+    return driver
+
+
+@pytest.fixture
+def catalog(driver):
+    with closing(Catalog([shelf], connect.Target("memory://", "--store"))) as catalog:
+        yield catalog
+
+
+def test_no_route_calls_the_driver_on_the_loop(driver, catalog):
+    token, _ = tokens.create(StoredVault(driver), "agent")
+    path, event = "/v1/states/test.shelf/a", {"event": "put", "payload": {"id": "a"}}
+    reads = ["", "/changes", "/info", "/work", "/consumers", "/verify", "/export"]
+    others = ["/v1/states", "/v1/states/test.shelf", "/v1/due", "/v1/runtime", "/metrics"]
+
+    async def use(app):
+        scheduler = Scheduler(catalog, Options())
+        scheduler.start()
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
+        async with client as http:
+            http.headers["authorization"] = f"Bearer {token}"
+            answers = [
+                await http.post(f"{path}/{to}", json=event) for to in ("dispatch", "preview")
+            ]
+            answers.append(link := await http.post("/v1/session/link", json={}))
+            http.headers["authorization"] = "Bearer owner"
+            answers += [await http.get(each) for each in others + [path + read for read in reads]]
+            del http.headers["authorization"]
+            await http.get(link.json()["path"])
+            answers.append(await http.delete("/v1/session", headers={"statekernel-browser": "1"}))
+        await scheduler.stop()
+        return {answer.status_code for answer in answers}
+
+    with closing(Mirror(StoredVault(driver))) as mirror:
+        driver.callers.clear()
+        assert asyncio.run(use(create_app(catalog, Access("owner", [], [], mirror), list))) == {200}
+    assert threading.current_thread() not in driver.callers
+
+
+def test_subscribers_share_a_read_that_is_under_way(catalog, monkeypatch):
+    instance, reads, changes = catalog.instance(shelf.name, "a"), [], stream._changes
+    monkeypatch.setattr(stream, "_changes", lambda *given: reads.append(given) or changes(*given))
+    monkeypatch.setattr(instance.engine.feed, "announce", lambda *_: None)
+
+    async def subscribe():
+        async with AsyncExitStack() as stack:
+            followers = [stream.follow(instance, Position(0)) for _ in range(20)]
+            for each in followers:
+                await stack.enter_async_context(aclosing(each))
+            first, *others = (asyncio.ensure_future(anext(each)) for each in followers)
+            await asyncio.sleep(0)
+            first.cancel()  # The one that began the read.
+            return await asyncio.gather(*others)
+
+    assert asyncio.run(subscribe()) == [b""] * 19
+    assert len(reads) == 1
+
+
+def test_logouts_past_the_allowance_stay_ended_and_a_link_needs_the_same_owner(
+    driver, fixed_clock, monkeypatch
+):
+    monkeypatch.setattr(sessions, "MOST_ENDED", 2)
+    vault, invitation = StoredVault(driver), sessions.Invitation(THE_OWNER, None, "/", False)
+    kept, begun = sessions.Sessions(b"owner", vault), []
+    for _ in range(4):
+        fixed_clock.advance(1)
+        begun.append(kept.resume(kept.begin(invitation, b"host"), b"host"))
+    *ended, live = begun
+    for session in ended:
+        kept.end(session)
+    assert len(sessions.book_in(vault).read()[""].ended) == 2
+    for session in ended:
+        with pytest.raises(Unauthorized):
+            kept.check(session)
+    kept.check(live)
+    code = kept.invite(invitation)
+    assert sessions.Sessions(b"another", vault).redeem(code) is None
+    assert kept.redeem(code) == invitation
