@@ -1,13 +1,13 @@
 """The Redis driver. Threads share it, and the child of a fork may go on using it."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from statekernel.core.names import Address
 from statekernel.drivers.base import Driver, Reader, Turn
-from statekernel.drivers.redis.reader import RedisReader, View
+from statekernel.drivers.redis.reader import RedisReader
 from statekernel.drivers.redis.senders import Senders
-from statekernel.drivers.redis.server import Server
+from statekernel.drivers.redis.server import Argument, Server
 from statekernel.drivers.redis.tickets import Tickets
 from statekernel.drivers.redis.turn import RedisTurn
 from statekernel.drivers.redis.url import Url
@@ -25,12 +25,12 @@ class RedisDriver(Driver):
         return RedisReader(self._server)
 
     def turn(self, addresses: Collection[Address], timeout: float) -> Turn | None:
-        tickets, senders = self._own()
-        entered = tickets.enter([str(address) for address in addresses], timeout)
-        if entered is None:
-            return None
-        views = {at: View(*view) for at, view in zip(addresses, entered[1], strict=True)}
-        return RedisTurn(self._server, tickets, senders, entered[0], views)
+        return self._turn(dict.fromkeys(addresses, ()), len(set(addresses)), timeout)
+
+    def group_turn(
+        self, wanted: Mapping[Address, Collection[bytes]], timeout: float
+    ) -> Turn | None:
+        return self._turn(wanted, min(len(wanted), 1), timeout)
 
     def wait(self, mark: object, timeout: float) -> object:
         commits = f"{self._server.url.prefix}commits"
@@ -45,6 +45,20 @@ class RedisDriver(Driver):
     def close(self) -> None:
         self._own()[0].close()
         self._server.close()
+
+    def _turn(
+        self, wanted: Mapping[Address, Collection[bytes]], needed: int, timeout: float
+    ) -> Turn | None:
+        """Wait for the first `needed` instances, and take those of the others that are free."""
+        tickets, senders = self._own()
+        arguments: list[Argument] = [needed]
+        for address, keys in wanted.items():
+            arguments += (str(address), len(keys), *keys)
+        if (entered := tickets.enter(arguments, timeout)) is None:
+            return None
+        turn = RedisTurn(self._server, tickets, senders, entered[0])
+        turn.learn(wanted, entered[1])
+        return turn
 
     def _own(self) -> tuple[Tickets, Senders]:
         """A child must neither renew its parent's tickets nor send under its parent's names."""

@@ -12,7 +12,7 @@ from statekernel.drivers.redis.server import Argument, Server
 
 Listed = list[tuple[Address, HeadRecord]]
 _PAGE = 1000
-_UNREADABLE = HeadRecord(0, b"", 0, b"")
+_UNREADABLE = HeadRecord(0, b"", 0, b"", due=0)
 """Stands for a damaged head. The engine finds it corrupt, and it hides no other instance."""
 
 

@@ -1,10 +1,11 @@
 """Reads that see each instance at the version it first had. A reader holds nothing on the server.
 
 If what it needs has been removed for good, it fails with `Unavailable`, never with a wrong answer.
+Of a damaged instance it gives the records that are left, for repair, but no head and no "none".
 """
 
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -15,6 +16,7 @@ from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord, PartRec
 from statekernel.drivers.base import Reader, within
 from statekernel.drivers.redis import listings, records, scripts
 from statekernel.drivers.redis.records import COMMIT, KEY, PART, SNAPSHOT, sortable
+from statekernel.drivers.redis.salvage import Salvage
 from statekernel.drivers.redis.server import Argument, Server
 from statekernel.errors import Corrupt, Unavailable
 
@@ -32,6 +34,7 @@ class RedisReader(Reader):
     def __init__(self, server: Server) -> None:
         self._server = server
         self._views: dict[Address, View] = {}
+        self._salvaged: dict[Address, Salvage] = {}
 
     def head(self, address: Address) -> HeadRecord | None:
         view = self._sound_view(address)
@@ -39,6 +42,10 @@ class RedisReader(Reader):
             return records.read_head(view.record) if view.stamp else None
         except msgspec.DecodeError:
             raise self._damage(address, b"head") from None
+
+    def heads(self, addresses: Collection[Address]) -> Mapping[Address, HeadRecord | None]:
+        self._fetch_views([address for address in addresses if address not in self._views])
+        return super().heads(addresses)
 
     def snapshot(self, address: Address, revision: int) -> SnapshotRecord | None:
         found = self._range(address, SNAPSHOT, SNAPSHOT + sortable(revision), 1, reverse=True)
@@ -53,12 +60,8 @@ class RedisReader(Reader):
         max_bytes: int = sys.maxsize,
         reverse: bool = False,
     ) -> list[CommitRecord]:
-        if (head := self.head(address)) is None:
-            return []
-        last = min(last, head.revision)
         ends = COMMIT + sortable(first), COMMIT + sortable(last)
-        # Asking for one more than there can be shows that the range has ended.
-        found = self._range(address, *ends, last - first + 2, max_bytes, reverse=reverse)
+        found = self._range(address, *ends, last - first + 1, max_bytes, reverse=reverse)
         try:
             return within(max_bytes, (records.read_commit(*each) for each in found))
         except msgspec.DecodeError:
@@ -101,8 +104,14 @@ class RedisReader(Reader):
 
     def _view(self, address: Address) -> View:
         if address not in self._views:
-            self._views[address] = View(*self._server.run(scripts.VIEWS, str(address))[0])
+            self._fetch_views([address])
         return self._views[address]
+
+    def _fetch_views(self, addresses: list[Address]) -> None:
+        for first in range(0, len(addresses), _PAGE):
+            some = addresses[first : first + _PAGE]
+            views = self._server.run(scripts.VIEWS, *map(str, some))
+            self._views.update((at, View(*view)) for at, view in zip(some, views, strict=True))
 
     def _sound_view(self, address: Address) -> View:
         view = self._view(address)
@@ -121,7 +130,10 @@ class RedisReader(Reader):
         reverse: bool = False,
     ) -> Iterator[tuple[bytes, bytes]]:
         """Every record from `first` to `last`. `count` and `size` say how much to fetch at once."""
-        if not self._sound_view(address).stamp or first > last:
+        if not (stamp := self._view(address).stamp) or first > last:
+            return
+        if stamp == DAMAGED:
+            yield from self._what_is_left(address, first, last, reverse=reverse)
             return
         start, end = (b"[" + last, b"[" + first) if reverse else (b"[" + first, b"[" + last)
         count, size = min(max(count, 1), _PAGE), min(2 * size, _PAGE_BYTES)
@@ -136,6 +148,17 @@ class RedisReader(Reader):
                 return
             start, count = b"(" + cut, min(2 * count, _PAGE)
 
+    def _what_is_left(
+        self, address: Address, first: bytes, last: bytes, *, reverse: bool
+    ) -> Iterator[tuple[bytes, bytes]]:
+        if address not in self._salvaged:
+            self._salvaged[address] = Salvage(self._server, self._key(address, b"records"))
+        found = self._salvaged[address].range(first, last, reverse=reverse)
+        if (nearest := next(found, None)) is None:
+            raise self._damage(address, self._view(address).record)
+        yield nearest
+        yield from found
+
     def _read(self, address: Address, *how: Argument) -> list[list[bytes]]:
         generation, _, version = self._view(address).stamp.partition(b":")
         pages: Any = self._server.run(scripts.READ, str(address), generation, version, *how)
@@ -145,11 +168,14 @@ class RedisReader(Reader):
             raise Unavailable(f"{address} was deleted, replaced or pruned during a read; try again")
         raise self._damage(address, pages)
 
+    def _key(self, address: Address, part: bytes) -> str:
+        return f"{self._server.url.prefix}{{{address}}}:{part.decode()}"
+
     def _damage(self, address: Address, part: bytes) -> Corrupt:
-        key = f"{self._server.url.prefix}{{{address}}}:{part.decode()}"
+        key = self._key(address, part)
         return Corrupt(
             f"{address} is damaged: the Redis key {key} was deleted, evicted or edited. "
-            "Import an export over it, or delete the instance"
+            "Run `statekernel doctor`"
         )
 
 

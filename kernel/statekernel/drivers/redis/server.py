@@ -99,7 +99,8 @@ class Server:
                 return self._exchange(connection, "EVALSHA", (what.sha, *arguments))
             except exceptions.NoScriptError:
                 return self._exchange(connection, "EVAL", (what.source, *arguments))
-        connection.send_packed_command([_packed((what, *arguments))], check_health=False)
+        packed = [_packed((what, *arguments))]
+        connection.send_packed_command(packed, check_health=False)  # type: ignore[no-untyped-call]
         if blocks:
             return connection.read_response(timeout=self.url.timeout + blocks)
         return connection.read_response()
@@ -131,7 +132,7 @@ class Server:
             driver_info=None,
         )
         try:
-            connection.connect()
+            connection.connect()  # type: ignore[no-untyped-call]
             self._examine(connection)
         except BaseException as error:
             _disconnect(connection)
@@ -203,4 +204,4 @@ def _packed(arguments: Sequence[Argument]) -> bytes:
 
 
 def _disconnect(connection: Connection) -> None:
-    connection.disconnect()
+    connection.disconnect()  # type: ignore[no-untyped-call]

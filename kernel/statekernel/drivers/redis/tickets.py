@@ -12,7 +12,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from statekernel.drivers.redis import scripts
-from statekernel.drivers.redis.server import Server
+from statekernel.drivers.redis.server import Argument, Server
 from statekernel.errors import StateError
 
 LEASE_MILLISECONDS = 2000
@@ -40,11 +40,11 @@ class Tickets:
         self._renewer: threading.Thread | None = None
         self._closed = threading.Event()
 
-    def enter(self, names: Sequence[str], timeout: float) -> tuple[Ticket, list[Any]] | None:
-        """A ticket whose turn has come, and the views of its instances."""
+    def enter(self, wanted: Sequence[Argument], timeout: float) -> tuple[Ticket, list[Any]] | None:
+        """A ticket whose turn has come, and what `lua/enter.lua` found of what is `wanted`."""
         ticket, ends = Ticket(), time.monotonic() + timeout
         while True:
-            reply = self._server.run(scripts.ENTER, ticket.name, LEASE_MILLISECONDS, *names)
+            reply = self._server.run(scripts.ENTER, ticket.name, LEASE_MILLISECONDS, *wanted)
             if isinstance(reply, list):
                 self._hold(ticket)
                 return ticket, reply

@@ -4,11 +4,12 @@ A new instance that outgrows a batch goes ahead to a draft, which that script on
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
+from typing import Any
 
 from statekernel.core.names import Address
-from statekernel.core.stored import Append, HeadRecord
+from statekernel.core.stored import Append, HeadRecord, KeyRecord
 from statekernel.drivers.base import HeadMoved, Turn
 from statekernel.drivers.redis import records, scripts
 from statekernel.drivers.redis.reader import DAMAGED, RedisReader, View
@@ -37,21 +38,34 @@ class _Change:
 
 
 class RedisTurn(RedisReader, Turn):
-    def __init__(
-        self,
-        server: Server,
-        tickets: Tickets,
-        senders: Senders,
-        ticket: Ticket,
-        views: dict[Address, View],
-    ) -> None:
+    def __init__(self, server: Server, tickets: Tickets, senders: Senders, ticket: Ticket) -> None:
         super().__init__(server)
-        self._tickets, self._senders, self._ticket, self._views = tickets, senders, ticket, views
+        self._tickets, self._senders, self._ticket = tickets, senders, ticket
+        self._keys: dict[tuple[Address, bytes], bytes | None] = {}
         self._process = os.getpid()
         self._changes: dict[Address, _Change] = {}
         self._unsent: dict[Address, _Change] = {}
         self._unsent_bytes = 0
         self._grows = False
+
+    def learn(self, wanted: Mapping[Address, Collection[bytes]], found: list[Any]) -> None:
+        """Keep what came with the turn."""
+        self.missed = missed = set[Address]()
+        for (address, keys), its in zip(wanted.items(), found, strict=True):
+            if its is None:
+                missed.add(address)
+            else:
+                self._views[address] = View(*its[0])
+                # An instance with no keys, or a damaged one, comes with no values.
+                self._keys.update(zip(((address, key) for key in keys), its[1], strict=False))
+
+    def keys(self, address: Address, keys: Collection[bytes]) -> list[KeyRecord]:
+        if not keys or any((address, key) not in self._keys for key in keys):
+            return super().keys(address, keys)
+        values = {records.KEY + key: self._keys[address, key] for key in keys}
+        return [
+            records.read_key(name, value) for name, value in values.items() if value is not None
+        ]
 
     def append(self, appends: Sequence[Append]) -> None:
         for append in appends:
