@@ -63,6 +63,7 @@ function Opened({ route, definition, writable, path, info, reload }) {
   });
 
   const ready = head.revision !== undefined;
+  const waiting = head.error ? "The state could not be read yet" : "Loading…";
   return html`
     <header class="top">
       <h1><a href=${linkTo({ state: route.state })}>${route.state}</a><i>/</i>${route.instance}</h1>
@@ -84,7 +85,7 @@ function Opened({ route, definition, writable, path, info, reload }) {
     ${info.degraded.map((fault) => html`<${Banner} tone="warn"><b>Degraded.</b> ${fault}<//>`)}
     ${head.error?.code !== "unavailable" && html`<${Failure} error=${head.error} />`}
     ${!Body && html`<${Empty} title="No such view">Choose one of those above.<//>`}
-    ${Body && (ready ? html`<${Body} subject=${subject} />` : html`<${Empty} title="Loading…" />`)}
+    ${Body && (ready ? html`<${Body} subject=${subject} />` : html`<${Empty} title=${waiting} />`)}
     ${ready && travels && html`<${Slider} subject=${subject} />`}
     ${forkAt !== undefined &&
     html`<${Fork} subject=${subject} revision=${forkAt} onClose=${() => setForkAt(undefined)} />`}
