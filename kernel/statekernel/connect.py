@@ -105,9 +105,10 @@ def _driver_reference(target: Target) -> str:
 
 def check_durability(definition: Definition[Any, Any], driver: Driver) -> None:
     if definition.durable and not driver.durable:
+        cure = driver.why_not_durable or 'use other storage, or define it with lifetime="process"'
         raise LifetimeMismatch(
             f"{definition.name} is {definition.lifetime}, but {driver.location} is not durable; "
-            'use other storage, or define it with lifetime="process"'
+            f"{cure}"
         )
 
 
