@@ -4,6 +4,7 @@ Each new connection looks at the server afresh, since it may have restarted with
 """
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,6 +21,7 @@ from statekernel.errors import Corrupt, StateError, StoreClosed, Unavailable
 FORMAT = 1
 Argument = bytes | str | int
 _MOST_IDLE = 32
+_DENIED_IN_SCRIPT = re.compile("ACL failure|user executing the script")
 _FAILURES = (exceptions.RedisError, OSError)
 
 
@@ -175,7 +177,7 @@ class Server:
             problem = "is loading its data or running a long script; try again"
         elif isinstance(error, exceptions.ReadOnlyError):
             problem = "is a replica; give the address of the primary"
-        elif isinstance(error, exceptions.NoPermissionError) or "can't run this" in text:
+        elif isinstance(error, exceptions.NoPermissionError) or _DENIED_IN_SCRIPT.search(text):
             problem = f"denies this user a command or a key; grant +@all ~{self.url.prefix}*"
         elif isinstance(error, exceptions.ClusterError | exceptions.AskError) or "cluster" in text:
             problem = "is a Redis Cluster node, and Cluster is not supported; use a single primary"
