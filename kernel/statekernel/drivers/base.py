@@ -19,6 +19,9 @@ from statekernel.core.stored import (
     SnapshotRecord,
 )
 
+Wanted = Mapping[Address, Collection[bytes]]
+"""Instances, each with the keys that its writes carry."""
+
 
 class HeadMoved(Exception):
     """An append's `expected` head is out of date. Nothing was stored; the engine starts over."""
@@ -133,13 +136,11 @@ class Driver(ABC):
         With no addresses, the turn may write any instance.
         """
 
-    def group_turn(
-        self, wanted: Mapping[Address, Collection[bytes]], timeout: float
-    ) -> Turn | None:
+    def group_turn(self, wanted: Wanted, timeout: float) -> Turn | None:
         """Optional: a turn for independent writes, which will read these heads and their keys.
 
-        A driver may fetch those with the turn. It may also wait for the first instance alone, or
-        with no timeout for none, and name in `Turn.missed` those that others hold.
+        A driver may fetch those with the turn. With no timeout, it may also give a turn at those
+        instances that are free, and name the others in `Turn.missed`.
         """
         return self.turn(wanted.keys(), timeout)
 

@@ -1,4 +1,4 @@
-"""What the SQL drivers share: how records lie in rows, and the reads that are one statement each."""
+"""What the SQL drivers share: how records lie in rows, and the reads of one statement."""
 
 from abc import abstractmethod
 from collections.abc import Callable

@@ -1,16 +1,18 @@
 """Group commit for an event loop: writes that arrive together share one turn and one sync.
 
-Waiting for a turn never happens on the loop.
+Waiting for a turn never happens on the loop. On a server, writes to an instance that another
+process holds wait in a second line, so that they delay no others.
 """
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from statekernel.core.names import Address
 from statekernel.drivers.base import HeadMoved, Turn
 from statekernel.engine.group import Job, stage
 from statekernel.errors import StateError
@@ -35,7 +37,8 @@ class _Waiting(msgspec.Struct, eq=False):
 
 
 class Committer:
-    def __init__(self, engine: "Engine") -> None:
+    def __init__(self, engine: "Engine", *, patient: bool = False) -> None:
+        """One that is `patient` is the second line of another."""
         self.loop = asyncio.get_running_loop()
         self._engine = engine
         self._queue: list[_Waiting] = []
@@ -44,28 +47,41 @@ class Committer:
         self._sync_seconds = 0.0
         self._awaited = 0
         self._gathered = asyncio.Event()
+        self._patient = patient
+        self._second = None if patient or engine.driver.local else Committer(engine, patient=True)
 
     async def submit(self, job: Job, departed: Departed | None) -> None:
         """Give the job its result. `departed` says whether its caller has gone, after a wait."""
         waiting = _Waiting(job, self.loop.create_future(), departed)
-        self._queue.append(waiting)
-        if self._task is None:
-            self._task = self.loop.create_task(self._drain())
-        elif len(self._queue) == self._awaited:
-            self._gathered.set()
+        second = self._second
+        if second and any(each.job.address == job.address for each in second._queue):
+            second._enqueue(waiting)  # An instance's writes keep their order.
+        else:
+            self._enqueue(waiting)
         try:
             await waiting.done
         except asyncio.CancelledError:
             job.write.deadline.cancelled = True
             raise
 
+    def _enqueue(self, waiting: _Waiting) -> None:
+        self._queue.append(waiting)
+        if self._task is None:
+            self._task = self.loop.create_task(self._drain())
+        elif len(self._queue) == self._awaited:
+            self._gathered.set()
+
     async def finish(self) -> None:
         """Wait until every write submitted so far has its answer."""
         if self._task is not None:
             await asyncio.shield(self._task)
+        if self._second:
+            await self._second.finish()
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)
+        if self._second:
+            self._second.close()
 
     async def _drain(self) -> None:
         try:
@@ -81,11 +97,30 @@ class Committer:
             self._task = None
 
     async def _run_on_thread(self) -> None:
-        group = self._queue[:_LARGEST_GROUP]
-        if await self._on_thread(self._engine.run, [w.job for w in group], _WAIT_SLICE):
-            self._answer(group)
-        else:
+        if self._second:
+            busy = await self._attempt(self._queue, 0)
+            for waiting in self._take([w for w in self._queue if w.job.address in busy]):
+                self._second._enqueue(waiting)
+        elif self._patient:
+            await self._wait_for_first()
+        elif await self._attempt(self._queue, _WAIT_SLICE):
             await self._drop_expired()
+
+    async def _wait_for_first(self) -> None:
+        """Queue for one instance, take any others that are free, and send the one to the back."""
+        first = self._queue[0].job.address
+        await self._attempt([w for w in self._queue if w.job.address == first], _WAIT_SLICE)
+        if others := [w for w in self._queue if w.job.address != first]:
+            await self._attempt(others, 0)
+        self._queue.sort(key=lambda waiting: waiting.job.address == first)
+        await self._drop_expired()
+
+    async def _attempt(self, queue: list[_Waiting], timeout: float) -> Collection[Address]:
+        """Answer what can be written of one group. Gives the instances that could not be."""
+        group = queue[:_LARGEST_GROUP]
+        busy = await self._on_thread(self._engine.run, [w.job for w in group], timeout)
+        self._answer([waiting for waiting in group if waiting.job.address not in busy])
+        return busy
 
     async def _run_on_loop(self) -> None:
         """Reducers on a thread would fight the loop for the GIL, so only waiting goes there."""

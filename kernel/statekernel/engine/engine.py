@@ -41,23 +41,31 @@ class Engine:
         self.feed = Feed(driver)
         self._committers: dict[object, Committer] = {}
 
-    def run(self, jobs: list[Job], timeout: float) -> bool:
-        """Give each job its result; or give False, with nothing done, if they must try again."""
+    def run(self, jobs: list[Job], timeout: float) -> Collection[Address]:
+        """Give each job its result, but for the instances given back: theirs must try again."""
+        wanted: dict[Address, list[bytes]] = {}
+        for job in jobs:
+            keys = wanted.setdefault(job.address, [])
+            if job.write.key is not None:
+                keys.append(job.write.key.encode())
+        missed: Collection[Address] = ()
         try:
-            turn = self.driver.turn({job.address for job in jobs}, timeout)
+            turn = self.driver.group_turn(wanted, timeout)
             if turn is None:
-                return False
+                return wanted
             with turn:
+                if missed := turn.missed:
+                    jobs = [job for job in jobs if job.address not in missed]
                 if moved := stage(turn, self.heads, jobs):
                     turn.commit()
         except HeadMoved:
-            return False
+            return wanted
         except StateError as error:
             for job in jobs:
                 job.fail(error)
         else:
             self.publish(moved)
-        return True
+        return missed
 
     def publish(self, moved: list[tuple[Address, Head]]) -> None:
         for address, head in moved:

@@ -96,8 +96,8 @@ class Feed:
     def _compare_heads(self) -> None:
         started = time.thread_time()
         with self._driver.reader() as reader:
-            heads = [(address, reader.head(address)) for address in tuple(self._topics)]
-        for address, head in heads:
+            heads = reader.heads(tuple(self._topics))
+        for address, head in heads.items():
             self.announce(address, head)
         # With very many instances watched, looking without a rest would starve the writers.
         time.sleep(min(4 * (time.thread_time() - started), _LONGEST_REST))

@@ -45,7 +45,7 @@ class Instance:
 
     def write(self, write: Write) -> list[Outcome]:
         job = self._job(write)
-        while not self.engine.run([job], write.deadline.remaining()):
+        while self.engine.run([job], write.deadline.remaining()):
             if not write.deadline.remaining():
                 raise write.deadline.exceeded("waiting for its turn to write")
         return self._finish(job) if job.sweep_after or write.with_state else job.outcomes()

@@ -28,7 +28,7 @@ _SKIPPED = int(ExecStatus.PIPELINE_ABORTED)
 
 
 class _Session(psycopg.Connection[Row]):
-    def __del__(self) -> None:
+    def __del__(self, *_: object) -> None:
         """libpq's handle closes itself when collected, and only in the process that made it."""
 
 

@@ -4,11 +4,11 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 
 from statekernel.core.names import Address
-from statekernel.drivers.base import Driver, Reader, Turn
+from statekernel.drivers.base import Driver, Reader, Turn, Wanted
 from statekernel.drivers.fair_lock import FairLock
 from statekernel.drivers.postgres import locks, schema
 from statekernel.drivers.postgres.connection import Step
@@ -62,32 +62,17 @@ class PostgresDriver(Driver):
         return PostgresReader(self._pool, self._sql)
 
     def turn(self, addresses: Collection[Address], timeout: float) -> Turn | None:
-        def locking(left: float) -> list[Step]:
-            return [locks.wait_for(self._settings.schema, addresses, left)]
+        return self._wait_for(dict.fromkeys(addresses, ()), timeout)
 
-        if len(addresses) == 1:
-            return self._queued(dict.fromkeys(addresses, ()), locking, timeout)
-        return self._begin({}, locking(timeout), timeout)
+    def group_turn(self, wanted: Wanted, timeout: float) -> Turn | None:
+        if timeout:
+            return self._wait_for(wanted, timeout)
+        return self._begin(wanted, locks.try_for(self._settings.schema, wanted), 0)
 
-    def group_turn(
-        self, wanted: Mapping[Address, Collection[bytes]], timeout: float
-    ) -> Turn | None:
-        name, addresses = self._settings.schema, list(wanted)
-        if not timeout:
-            return self._begin(wanted, [locks.try_for(name, addresses)], 0)
-
-        def locking(left: float) -> list[Step]:
-            first = locks.wait_for(name, addresses[:1], left)
-            return [first, locks.try_for(name, addresses[1:])] if addresses[1:] else [first]
-
-        return self._queued(wanted, locking, timeout)
-
-    def _queued(
-        self,
-        wanted: Mapping[Address, Collection[bytes]],
-        locking: Callable[[float], list[Step]],
-        timeout: float,
-    ) -> Turn | None:
+    def _wait_for(self, wanted: Wanted, timeout: float) -> Turn | None:
+        name = self._settings.schema
+        if len(wanted) != 1:
+            return self._begin(wanted, locks.wait_for(name, wanted, timeout), timeout)
         if self._queues.process != os.getpid():
             self._queues = _Queues()
         queue, ends = self._queues.of(next(iter(wanted))), time.monotonic() + timeout
@@ -96,7 +81,7 @@ class PostgresDriver(Driver):
         turn = None
         try:
             left = max(0.0, ends - time.monotonic())
-            turn = self._begin(wanted, locking(left), left)
+            turn = self._begin(wanted, locks.wait_for(name, wanted, left), left)
         finally:
             if turn is None:
                 queue.release()
@@ -104,9 +89,7 @@ class PostgresDriver(Driver):
                 turn.after_close = lambda: queue.release()  # This keeps the queue alive too.
         return turn
 
-    def _begin(
-        self, wanted: Mapping[Address, Collection[bytes]], locking: list[Step], timeout: float
-    ) -> PostgresTurn | None:
+    def _begin(self, wanted: Wanted, locking: Step, timeout: float) -> PostgresTurn | None:
         turn = PostgresTurn(self._pool, self._sql)
         try:
             turn.begin(locking, wanted, timeout)

@@ -4,7 +4,7 @@ Every turn shares the store's lock, and one with no addresses has it alone. Lock
 for are taken in one order, the store's first, so turns cannot deadlock.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 
 from statekernel.core.names import Address
@@ -83,7 +83,7 @@ def wait_to_create(schema: str, timeout: float) -> Step:
     return _WAIT, (array(INT8, [~store]), store, _milliseconds(timeout))
 
 
-def try_for(schema: str, addresses: Sequence[Address]) -> Step:
+def try_for(schema: str, addresses: Iterable[Address]) -> Step:
     """It gives the streams that others hold or wait for."""
     return _TRY, (array(INT8, list(map(stream_of, addresses))), _store_key(schema))
 

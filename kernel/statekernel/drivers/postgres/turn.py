@@ -1,13 +1,13 @@
 """A write is two round trips: one to lock and read, and one to append and commit."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import astuple
 
 from statekernel.core.names import Address
 from statekernel.core.stored import Append
-from statekernel.drivers.base import HeadMoved, Turn
+from statekernel.drivers.base import HeadMoved, Turn, Wanted
 from statekernel.drivers.postgres import locks
 from statekernel.drivers.postgres.connection import Step
 from statekernel.drivers.postgres.failures import STALE_HEAD, Lost, Refused, translate
@@ -37,13 +37,11 @@ class PostgresTurn(PostgresReader, Turn):
     _unsent: Sequence[Step] = ()
     _last: Append | None = None
 
-    def begin(
-        self, locking: list[Step], wanted: Mapping[Address, Collection[bytes]], timeout: float
-    ) -> None:
-        """Take the locks and read what is `wanted`. A locking step gives the streams it missed."""
+    def begin(self, locking: Step, wanted: Wanted, timeout: float) -> None:
+        """Take the locks and read what is `wanted`. `locking` gives the streams it missed."""
         settings, streams = self._pool.settings, list(map(stream_of, wanted))
         pairs = [(stream_of(at), key) for at, keys in wanted.items() for key in keys]
-        steps = [*locks.opening(settings), *locking]
+        steps = [*locks.opening(settings), locking]
         reads = len(steps)
         if streams:
             steps.append(self._heads_step(streams))
