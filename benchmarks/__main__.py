@@ -11,7 +11,16 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import kits, report, tools
-from benchmarks.cases import calls, embedded, footprint, history, hooks, subscribers, throughput
+from benchmarks.cases import (
+    calls,
+    databases,
+    embedded,
+    footprint,
+    history,
+    hooks,
+    subscribers,
+    throughput,
+)
 from benchmarks.measure import Run
 from benchmarks.publish import publish
 
@@ -29,6 +38,10 @@ CASES = {
     "http-many": throughput.many,
     "http-shared": throughput.shared,
     "slow-disk": throughput.slow_disk,
+    "postgres": databases.postgres_dispatch,
+    "postgres-http": partial(databases.worker, "Postgres", 0.5),
+    "redis": databases.redis_dispatch,
+    "redis-http": partial(databases.worker, "Redis", None),
     "hook": hooks.command,
     "hook-http": hooks.http,
     "subscribers": subscribers.subscribers,
@@ -77,10 +90,11 @@ def main():
             else:
                 found = list(CASES[name](run))
                 rows += found
-                print(report.table(found))
+                if found:
+                    print(report.table(found))
         print(f"{name} took {time.monotonic() - started:.0f} s\n", flush=True)
-    if rows:
-        print(f"{sum(row.met for row in rows)} of {len(rows)} rows met")
+    if bounded := [row for row in rows if row.at_least or row.at_most]:
+        print(f"{sum(row.met for row in bounded)} of {len(bounded)} rows met")
     if options.quick:
         print("At --quick scale these figures mean nothing.")
     if options.publish:

@@ -48,7 +48,7 @@ def speeds(row):
 
 def chart(rows):
     """On a background of its own, so that it reads on any page."""
-    rows = [row for row in rows if row.theirs]
+    rows = [row for row in rows if row.theirs and (row.at_least or row.at_most)]
     values = [1, *(value for row in rows for value in speeds(row))]
     low, high, height = min(values) / 2, max(values), TOP + STEP * len(rows) + 10
 

@@ -24,7 +24,7 @@ def cells(row):
         sign = "≥" if row.at_least else "≤"
         floor = f"{sign} {bound:g}x" if row.theirs else f"{sign} {with_unit(bound, row.unit)}"
     compared = [summary(row.theirs, row.unit), f"{row.value:.2f}x"] if row.theirs else ["", ""]
-    result = "met" if row.met else "missed"
+    result = ("met" if row.met else "missed") if floor else ""
     return [row.label, summary(row.ours, row.unit), row.against, *compared, floor, result]
 
 

@@ -47,8 +47,8 @@ class Worker(Server):
     kind = "worker"
     state = "/v1/states/bench.msgspec-small"
 
-    def __init__(self, run, modules=("benchmarks.served.msgspec_small",), env=None):
-        self.process = run.keep(RunningWorker(modules, run.folder / "root", env=env))
+    def __init__(self, run, modules=("benchmarks.served.msgspec_small",), env=None, root="root"):
+        self.process = run.keep(RunningWorker(modules, run.folder / root, env=env))
         super().__init__(run, self.process.url, self.process.headers)
 
     def target(self, name):

@@ -10,6 +10,7 @@ HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent
 PEERS = PROJECT / ".venv-peers"
 LIBRARIES = ["eventsourcing", "langgraph-checkpoint-sqlite"]
+POSTGRES_CLIENT = "psycopg[binary,pool]"
 DEBIAN = {"etcd": "etcd-server", "wrk": "wrk"}
 
 
@@ -20,10 +21,11 @@ def output(*command):
 @cache
 def peers_python():
     python, installed = PEERS / "bin/python", PEERS / "installed"
-    if not installed.exists():
+    wanted = [*LIBRARIES, POSTGRES_CLIENT]
+    if not installed.exists() or installed.read_text().split() != wanted:
         output(sys.executable, "-m", "venv", PEERS)
-        output(python, "-m", "pip", "install", "--quiet", *LIBRARIES)
-        installed.touch()
+        output(python, "-m", "pip", "install", "--quiet", *wanted)
+        installed.write_text(" ".join(wanted))
     return python
 
 

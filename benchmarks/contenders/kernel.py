@@ -9,7 +9,8 @@ class Contender:
 
     def __init__(self, path, shape, size):
         definition = states.define("bench.state", shape, size)
-        self.store = sk.open(definition, instance="bench", url=f"sqlite://{path}")
+        url = path if "://" in path else f"sqlite://{path}"
+        self.store = sk.open(definition, instance="bench", url=url)
         self.close = self.store.close
 
     def prepare(self, event):

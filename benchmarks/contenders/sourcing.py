@@ -1,5 +1,6 @@
-"""eventsourcing on SQLite, at its quickest: the aggregate stays in memory between saves."""
+"""eventsourcing on SQLite or Postgres, at its quickest: the aggregate stays in memory."""
 
+from urllib.parse import urlsplit
 from uuid import UUID
 
 from eventsourcing.application import AggregateNotFoundError, Application
@@ -30,17 +31,33 @@ class Contender:
     application = Application
 
     def __init__(self, path, shape, size):
-        env = {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": path}
-        self.app = self.application(env=env)
+        self.app = self.on_postgres(urlsplit(path)) if "://" in path else self.on_sqlite(path)
         self.close = self.app.close
-        with self.app.recorder.datastore.transaction(commit=False) as cursor:
-            cursor.execute("PRAGMA synchronous")
-            workload.check("synchronous", cursor.fetchone()[0], 2)
         try:
             self.state = self.app.repository.get(ID)
         except AggregateNotFoundError:
             self.app.save(State(shape, workload.records(shape, size)))
             self.state = self.app.repository.get(ID)
+
+    def on_sqlite(self, path):
+        env = {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": path}
+        app = self.application(env=env)
+        with app.recorder.datastore.transaction(commit=False) as cursor:
+            cursor.execute("PRAGMA synchronous")
+            workload.check("synchronous", cursor.fetchone()[0], 2)
+        return app
+
+    def on_postgres(self, url):
+        env = {
+            "PERSISTENCE_MODULE": "eventsourcing.postgres",
+            "POSTGRES_DBNAME": url.path[1:],
+            "POSTGRES_HOST": url.hostname,
+            "POSTGRES_PORT": str(url.port),
+            "POSTGRES_USER": url.username,
+            "POSTGRES_PASSWORD": url.password,
+            "POSTGRES_ENABLE_DB_FUNCTIONS": "y" if url.query == "functions" else "n",
+        }
+        return self.application(env=env)
 
     def prepare(self, event):
         return event
