@@ -38,6 +38,7 @@ from statekernel_service.vault.mirror import Mirror
 
 _PARTING_SECONDS, _STOP_SECONDS = 1, 5
 _EXIT_SECONDS = 0.5
+_ABANDON_SECONDS = 7
 _SERVER_THREADS = 32  # Reads of a server mostly wait, so the count of cores is no guide.
 
 
@@ -55,7 +56,7 @@ def serve(
     """
     root = shared_root(definitions).path
     _allow_many_connections()
-    with ExitStack() as stack:
+    with ExitStack() as last, ExitStack() as stack:
         root_faults = stack.enter_context(claim.claim(root))
         store = store_target(options.store)
         catalog = stack.enter_context(closing(Catalog(definitions, store, handlers)))
@@ -72,17 +73,17 @@ def serve(
         def ready() -> None:
             drivers = {definition.name: engine.driver for definition, engine in catalog.served}
             storage = {name: each.location for name, each in drivers.items() if each.durable}
-            server = mirror.location if mirror else None
+            shared = mirror.location if mirror else None
             announcement = discovery.Announcement(
-                url, os.getpid(), runtime_id(), uds, storage, server
+                url, os.getpid(), runtime_id(), uds, storage, shared
             )
             claim.announce(root, announcement)
             if options.log_format == "text":
                 print(_banner(url, root, catalog), flush=True)
             for message in ignored_settings():
                 report(logging.WARNING, "setting_ignored", message)
-            if server and os.path.exists(os.path.join(root, tokens.FILE)):
-                message = f"the role tokens in {root} do not count, as those in {server} do"
+            if shared and os.path.exists(os.path.join(root, tokens.FILE)):
+                message = f"the role tokens in {root} do not count, as those in {shared} do"
                 report(logging.WARNING, "tokens_ignored", message)
             states = [definition.name for definition, _ in catalog.served]
             report(logging.INFO, "ready", "serving", url=url, root=root, states=states)
@@ -90,7 +91,9 @@ def serve(
 
         app = create_app(catalog, access, root_faults, options.static)
         scheduler = Scheduler(catalog, options)
-        _Server(app, catalog, access.vault, scheduler, ready, options.idle_exit, stop).run(sockets)
+        server = _Server(app, catalog, access.vault, scheduler, ready, options.idle_exit, stop)
+        last.callback(server.abandonment.cancel)
+        server.run(sockets)
     report(logging.INFO, "stopped", "the store is closed")
     if scheduler.running:
         # Python would wait for any thread pool that an abandoned handler is using.
@@ -127,6 +130,7 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._catalog, self._ready, self._stop = catalog, ready, stop
         self._scheduler, self._vault = scheduler, vault
+        self.abandonment = threading.Timer(_ABANDON_SECONDS, _abandon_store)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         if isinstance(self._vault, Mirror):
@@ -155,6 +159,8 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         systemd.notify("STOPPING=1")
         report(logging.INFO, "stopping", "finishing the writes in hand")
+        if isinstance(self._vault, Mirror):
+            self.abandonment.start()
         for chore in self._chores:
             chore.cancel()
         self._catalog.end_streams()
@@ -170,6 +176,12 @@ class _Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # uvicorn's own handler raises the signal again at the end, before we could tidy up.
         self.force_exit, self.should_exit = self.should_exit, True
+
+
+def _abandon_store() -> None:
+    """No thread can be taken out of a call to a server that hangs. No answered write is at risk."""
+    report(logging.ERROR, "stop_forced", "the store's server does not answer, so it is left")
+    os._exit(os.EX_OK)
 
 
 def _allow_many_connections() -> None:

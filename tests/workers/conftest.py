@@ -1,5 +1,6 @@
 from contextlib import ExitStack
 from itertools import count
+from pathlib import Path
 
 import httpx
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from statekernel.testing import RunningWorker
 from worker.calls import MODULE, client_of
 
+HERE = Path(__file__).parent
+MODULES = [MODULE, HERE / "mailer.py"]
 _numbers = count()
 
 
@@ -16,9 +19,10 @@ class Pair:
     def __init__(self, stack, folder, server):
         self.server, self.url = server, server.fresh_url()
         env = {"STATEKERNEL_URL": self.url, "STATEKERNEL_TOKEN": "the-owners"}
+        env["PYTHONPATH"] = str(HERE.parent)
         options = ["--log-level", "debug"]
         self.workers = [
-            stack.enter_context(RunningWorker([MODULE], folder / name, env=env, options=options))
+            stack.enter_context(RunningWorker(MODULES, folder / name, env=env, options=options))
             for name in "ab"
         ]
         self.a, self.b = (stack.enter_context(client_of(each)) for each in self.workers)

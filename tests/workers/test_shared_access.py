@@ -1,4 +1,4 @@
-"""Tokens, links, sessions and payloads of two workers that share nothing but a server."""
+"""Tokens, links, sessions, payloads and effects of two workers that share nothing but a server."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -6,11 +6,13 @@ from contextlib import closing
 
 import pytest
 
+import statekernel as sk
 from statekernel.connect import Target, open_driver
 from statekernel.core.stored import Append, HeadRecord
 from statekernel_service.cli import run
 from statekernel_service.vault.stored import ADDRESS
 from worker.calls import events, put, until
+from worker.served import shelf
 
 
 @pytest.fixture
@@ -53,6 +55,15 @@ def test_a_payload_put_at_one_worker_is_read_at_the_other(pair, path):
     assert pair.b.get(f"{path}/payloads/{locator}").content == b"bytes"
 
 
+def test_each_effect_runs_once_between_the_workers(pair):
+    path = "/v1/states/test.mailed/shared"
+    for number in range(20):
+        body = {"event": "ask", "payload": {"payload": number}}
+        (pair.a, pair.b)[number % 2].post(f"{path}/dispatch", json=body).raise_for_status()
+    until(lambda: len(pair.a.get(path).json()["state"]["results"]) >= 20)
+    assert sorted(pair.b.get(path).json()["state"]["results"]) == [[n, 1] for n in range(20)]
+
+
 def test_the_record_is_no_instance_and_only_a_reset_mends_it(pair, new_token, capsys):
     url = pair.server.fresh_url()
     new_token(url)
@@ -79,10 +90,16 @@ def test_no_token_is_put_in_a_root_whose_worker_would_ignore_it(pair, monkeypatc
 def test_an_outage_is_unavailable_to_all_and_streams_resume_after_it(pair, new_token, path):
     _, headers = new_token(pair.url)
     unknown = {"authorization": "Bearer skr_unknown"}
-    with events(pair.b, path, headers=headers) as stream:
+    where = {"url": pair.workers[1].url, "token": pair.workers[1].token}
+    with (
+        sk.open(shelf, instance=path.rpartition("/")[2], **where) as store,
+        ThreadPoolExecutor(1) as pool,
+        events(pair.b, path, headers=headers) as stream,
+    ):
         next(stream)
         put(pair.a, path)
         _, cursor, _ = next(stream)
+        watched = pool.submit(next, store.watch(after=cursor, timeout=60))
         pair.server.kill()
         try:
             [(name, _, problem)] = stream
@@ -96,9 +113,10 @@ def test_an_outage_is_unavailable_to_all_and_streams_resume_after_it(pair, new_t
             assert pair.server.password not in runtime.text
         finally:
             pair.server.start()
-    for each in pair.a, pair.b:
-        until(lambda each=each: each.get("/v1/runtime").json()["degraded"] == [])
-    until(lambda: put(pair.a, path, key="after").status_code == 200)
+        for each in pair.a, pair.b:
+            until(lambda each=each: each.get("/v1/runtime").json()["degraded"] == [])
+        until(lambda: put(pair.a, path, key="after").status_code == 200)
+        assert watched.result().revision == 2
     with events(pair.b, path, headers={**headers, "last-event-id": cursor}) as stream:
         name, _, change = next(stream)
         assert (name, change["revision"]) == ("change", 2)
