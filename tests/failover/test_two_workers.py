@@ -1,6 +1,6 @@
 """Two workers on one Postgres lose nothing when one of them, and then Postgres, is killed.
 
-FAILOVER_WRITES sets the number of writes. With -s, pytest shows the counts.
+FAILOVER_WRITES sets the number of writes, from 400 up. With -s, pytest shows the counts.
 """
 
 import os
@@ -66,9 +66,10 @@ class Traffic:
             assert time.monotonic() < ends, (len(self.receipts), self.failures[-3:])
             time.sleep(0.002)
 
-    def reach(self, share, *, allowing):
-        self.allowed = WRITES * allowing
-        self.wait(lambda: len(self.receipts) >= WRITES * share)
+    def reach(self, count):
+        """Returns with the writers still at work, unless that was the last write."""
+        self.allowed = count + 5 * WRITERS
+        self.wait(lambda: len(self.receipts) >= count)
 
     def _open(self, worker, instance):
         return sk.open(JOURNAL, instance=instance, url=worker.url, token=worker.token)
@@ -119,18 +120,18 @@ def workers(url, tmp_path):
 def test_no_write_timer_or_delivery_is_lost_or_doubled(postgres, url, workers):
     expected = {instance: entries_of(instance) for instance in INSTANCES}
     with Traffic(workers) as traffic:
-        traffic.reach(0.2, allowing=0.4)
+        traffic.reach(WRITES // 3)
         workers[0].kill()
-        traffic.reach(0.4, allowing=0.45)
+        traffic.reach(traffic.allowed + WRITERS)
         workers[0].start()
 
-        traffic.reach(0.6, allowing=0.8)
+        traffic.reach(2 * WRITES // 3)
         postgres.kill()
         before, traffic.allowed = len(traffic.failures), WRITES
         traffic.wait(lambda: len(traffic.failures) > before + WRITERS)
         postgres.start()
 
-        traffic.reach(1, allowing=1)
+        traffic.reach(WRITES)
         for (_, instance), heard in traffic.heard.items():
             traffic.wait(lambda heard=heard, at=instance: len(heard) >= len(expected[at]))
 

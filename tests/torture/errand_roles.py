@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 
 from statekernel.clock import Deadline
-from statekernel_client.outbox.folder import Folder
+from statekernel_client.outbox.folder import STAGED, Folder
 from statekernel_client.outbox.sender import Sender
 from torture import history as h
 from torture.actor import code_of
@@ -14,6 +14,7 @@ from torture.errands import ENDLESS, ERRANDS
 
 _TIMERS = 8  # Ids that all planners share, so that they cancel and replace each other's timers.
 _PATIENCE = 20
+_BACKLOG = 10
 
 
 def _names(actor):
@@ -47,7 +48,14 @@ def plan(actor):
 def post(actor):
     """Never sends a write again: that is the outbox's job."""
     store, rng = actor.open(ERRANDS, outbox=True), actor.rng
+    outbox = Folder(actor.site.root)
+
+    def backlog():
+        return sum(slot.status == STAGED for slot in outbox.slots())
+
     for name in _names(actor):
+        if backlog() >= _BACKLOG:  # A write gets a receipt only when none waits ahead of it.
+            _await(lambda: not backlog())
         order = h.Order("post", name, refuse=rng.random() < 0.2)
         _send(actor, store, order, timeout=rng.choice([0.001, 1, 1]))
         actor.rest(0.05)
