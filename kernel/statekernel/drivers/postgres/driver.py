@@ -67,12 +67,11 @@ class PostgresDriver(Driver):
     def group_turn(self, wanted: Wanted, timeout: float) -> Turn | None:
         if timeout:
             return self._wait_for(wanted, timeout)
-        return self._begin(wanted, locks.try_for(self._settings.schema, wanted), 0)
+        return self._begin(wanted, locks.try_for(self._settings, wanted), 0)
 
     def _wait_for(self, wanted: Wanted, timeout: float) -> Turn | None:
-        name = self._settings.schema
         if len(wanted) != 1:
-            return self._begin(wanted, locks.wait_for(name, wanted, timeout), timeout)
+            return self._begin(wanted, locks.wait_for(self._settings, wanted, timeout), timeout)
         if self._queues.process != os.getpid():
             self._queues = _Queues()
         queue, ends = self._queues.of(next(iter(wanted))), time.monotonic() + timeout
@@ -81,7 +80,7 @@ class PostgresDriver(Driver):
         turn = None
         try:
             left = max(0.0, ends - time.monotonic())
-            turn = self._begin(wanted, locks.wait_for(name, wanted, left), left)
+            turn = self._begin(wanted, locks.wait_for(self._settings, wanted, left), left)
         finally:
             if turn is None:
                 queue.release()

@@ -3,7 +3,7 @@
 from statekernel.errors import Corrupt, StateError, Unavailable
 
 LOCK_TIMEOUT = "55P03"
-STALE_HEAD = "22012"  # Division by zero, which is how `MOVE_HEADS` and `ADD_HEADS` refuse.
+STALE_HEAD = "22012"  # Division by zero, which is how a statement refuses a stale head.
 FUTURE_TRANSACTION = "22023"
 
 _DAMAGE = {

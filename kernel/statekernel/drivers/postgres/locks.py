@@ -17,29 +17,39 @@ _MOST_MILLISECONDS = 2**31 - 1
 # The server's lock table is of a fixed size, so a turn at more than this takes the whole store.
 _MOST_LOCKS = 1000
 
+# At any stricter level, a turn's reads would be of the moment before its wait.
+BEGIN: Step = "BEGIN ISOLATION LEVEL READ COMMITTED", ()
 # A plan is kept while the tables grow, so it must not be one that only suits them small.
 PLANNING = """
 set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)
 """
+# Each statement that opens a turn gives its transaction's number, whether the server syncs, and
+# last the streams that it did not get. $1 is the stall timeout, and $2 a key to share.
 _OPEN = f"""
 SELECT pg_current_xact_id()::text, current_setting('fsync') = 'on',
     set_config('idle_in_transaction_session_timeout', $1, true),
     CASE current_setting('synchronous_commit')
         WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END, {PLANNING}
 """
-# `lock_timeout` is for each lock, so each is given what is left of $3. The key $2 is shared.
-_WAIT = """
-SELECT FROM unnest($1) AS key WHERE CASE
-    WHEN set_config('lock_timeout', greatest(1, $3 - 1000 * date_part('epoch',
-        clock_timestamp() - statement_timestamp()))::int::text, true) IS NULL THEN false
-    WHEN CASE key WHEN $2 THEN pg_advisory_xact_lock_shared(key)
-        ELSE pg_advisory_xact_lock(key) END IS NULL THEN false
-    ELSE set_config('lock_timeout', '0', true) IS NULL END
+# `lock_timeout` is for each lock, so each is given what is left of $4 milliseconds.
+_TIME_LEFT = """set_config('lock_timeout', greatest(1, $4 - 1000 * date_part('epoch',
+    clock_timestamp() - statement_timestamp()))::int::text, true)"""
+_NO_LIMIT = "set_config('lock_timeout', '0', true)"
+_WAIT = f"""{_OPEN}, (SELECT count(*) FROM unnest($3) AS key WHERE CASE
+    WHEN {_TIME_LEFT} IS NULL THEN false
+    ELSE CASE key WHEN $2 THEN pg_advisory_xact_lock_shared(key)
+        ELSE pg_advisory_xact_lock(key) END IS NULL END), {_NO_LIMIT}, NULL
 """
-_TRY = """
-SELECT stream FROM unnest($1) AS stream WHERE NOT CASE
+_WAIT_ONE = f"""{_OPEN}, CASE
+    WHEN CASE WHEN pg_try_advisory_xact_lock_shared($2) THEN pg_try_advisory_xact_lock($3) END
+        THEN NULL
+    WHEN {_TIME_LEFT} IS NULL OR pg_advisory_xact_lock_shared($2) IS NULL THEN NULL
+    WHEN {_TIME_LEFT} IS NULL OR pg_advisory_xact_lock($3) IS NULL THEN NULL
+    ELSE nullif({_NO_LIMIT}, '0') END
+"""
+_TRY = f"""{_OPEN}, (SELECT string_agg(stream::text, ' ') FROM unnest($3) AS stream WHERE NOT CASE
     WHEN pg_try_advisory_xact_lock_shared($2) THEN pg_try_advisory_xact_lock(stream # $2)
-    ELSE false END
+    ELSE false END)
 """
 # The server's own timeout sees only a client that fell silent between two trips.
 _EVICT = """
@@ -62,30 +72,30 @@ def _milliseconds(seconds: float) -> int:
     return int(min(seconds * 1000, _MOST_MILLISECONDS))
 
 
-def opening(settings: Settings) -> list[Step]:
-    """The second step gives the transaction's number, and whether the server syncs."""
-    # At any stricter level, the reads would be of the moment before the wait.
-    begin = "BEGIN ISOLATION LEVEL READ COMMITTED", ()
-    return [begin, (_OPEN, (str(_milliseconds(settings.stall_timeout)),))]
+def _opening(statement: str, settings: Settings, *parameters: object) -> Step:
+    return statement, (str(_milliseconds(settings.stall_timeout)), *parameters)
 
 
-def wait_for(schema: str, addresses: Iterable[Address], timeout: float) -> Step:
-    store = _store_key(schema)
+def wait_for(settings: Settings, addresses: Iterable[Address], timeout: float) -> Step:
+    store, limit = _store_key(settings.schema), _milliseconds(timeout)
     keys = sorted({stream_of(address) ^ store for address in addresses})
+    if len(keys) == 1:
+        return _opening(_WAIT_ONE, settings, store, keys[0], limit)
     if not 0 < len(keys) <= _MOST_LOCKS:
-        return _WAIT, (array(INT8, [store]), ~store, _milliseconds(timeout))
-    return _WAIT, (array(INT8, [store, *keys]), store, _milliseconds(timeout))
+        return _opening(_WAIT, settings, ~store, array(INT8, [store]), limit)
+    return _opening(_WAIT, settings, store, array(INT8, [store, *keys]), limit)
 
 
-def wait_to_create(schema: str, timeout: float) -> Step:
+def wait_to_create(settings: Settings) -> Step:
     """Not the store's own lock, or a late opener would wait behind the first writers."""
-    store = _store_key(schema)
-    return _WAIT, (array(INT8, [~store]), store, _milliseconds(timeout))
+    store, limit = _store_key(settings.schema), _milliseconds(settings.stall_timeout)
+    return _opening(_WAIT, settings, store, array(INT8, [~store]), limit)
 
 
-def try_for(schema: str, addresses: Iterable[Address]) -> Step:
-    """It gives the streams that others hold or wait for."""
-    return _TRY, (array(INT8, list(map(stream_of, addresses))), _store_key(schema))
+def try_for(settings: Settings, addresses: Iterable[Address]) -> Step:
+    """It leaves the instances that others hold or wait for."""
+    streams = array(INT8, list(map(stream_of, addresses)))
+    return _opening(_TRY, settings, _store_key(settings.schema), streams)
 
 
 def evict_stalled(settings: Settings) -> Step:

@@ -31,8 +31,8 @@ def ensure(pool: Pool) -> None:
 
 def _create(pool: Pool) -> None:
     settings, schema = pool.settings, pool.settings.schema
-    lock = locks.wait_to_create(schema, settings.stall_timeout)
-    connection, results = pool.begin([*locks.opening(settings), lock, (_SURVEY, (schema,))])
+    steps: list[Step] = [locks.BEGIN, locks.wait_to_create(settings), (_SURVEY, (schema,))]
+    connection, results = pool.begin(steps)
     try:
         has_schema, has_tables = results[-1][0]
         if has_tables:
@@ -41,7 +41,6 @@ def _create(pool: Pool) -> None:
         texts = [] if has_schema else [f'CREATE SCHEMA "{schema}"']
         texts += table_definitions(schema)
         texts.append(f'CREATE TABLE "{schema}".sk_format AS SELECT {FORMAT} AS format')
-        steps: list[Step] = [(text, ()) for text in (*texts, "COMMIT")]
-        connection.trip(steps)
+        connection.trip([(text, ()) for text in (*texts, "COMMIT")])
     finally:
         pool.give(connection)

@@ -1,5 +1,6 @@
 """The shared statements as Postgres's text, and those that take a whole group's rows as arrays."""
 
+import re
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
@@ -60,6 +61,17 @@ def _add_rows(name: str, schema: str) -> str:
     return f"INSERT INTO {schema}.{name} ({', '.join(columns)}) SELECT * FROM unnest({arrays})"
 
 
+def _as_one(move_head: str, *inserts: str) -> str:
+    """One statement that takes the parameters of each in turn, and fails if the head is stale."""
+    parts, taken = [], 0
+    for at, text in enumerate((f"{move_head} RETURNING 1", *inserts)):
+        pieces = re.split(r"(?<=\$)([0-9]+)", text)
+        numbers = [int(number) + taken for number in pieces[1::2]]
+        pieces[1::2], taken = map(str, numbers), max(numbers)
+        parts.append(f"step{at} AS ({''.join(pieces)})")
+    return f"WITH {', '.join(parts)} SELECT 1 / count(*) FROM step0"
+
+
 @lru_cache(maxsize=64)
 def statements_in(schema: str) -> SimpleNamespace:
     """Each names its schema, as a search path would be session state."""
@@ -68,6 +80,9 @@ def statements_in(schema: str) -> SimpleNamespace:
     return SimpleNamespace(
         **shared,
         HEADS=_HEADS.format(schema=quoted),
+        HEAD_AND_KEY=f"SELECT * FROM ({shared['HEAD']}) h LEFT JOIN ({shared['KEY']}) k ON true",
+        APPEND=_as_one(shared["MOVE_HEAD"], shared["ADD_COMMIT"]),
+        APPEND_KEYED=_as_one(shared["MOVE_HEAD"], shared["ADD_COMMIT"], shared["ADD_KEY"]),
         GROUP_KEYS=_GROUP_KEYS.format(schema=quoted),
         PAGE=_PAGE.format(commits=shared["COMMITS"], order="ASC"),
         PAGE_REVERSED=_PAGE.format(commits=shared["COMMITS_REVERSED"], order="DESC"),

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import astuple
 
 from statekernel.core.names import Address
-from statekernel.core.stored import Append
+from statekernel.core.stored import Append, HeadRecord, KeyRecord
 from statekernel.drivers.base import HeadMoved, Turn, Wanted
 from statekernel.drivers.postgres import locks
 from statekernel.drivers.postgres.connection import Step
@@ -38,24 +38,32 @@ class PostgresTurn(PostgresReader, Turn):
     _last: Append | None = None
 
     def begin(self, locking: Step, wanted: Wanted, timeout: float) -> None:
-        """Take the locks and read what is `wanted`. `locking` gives the streams it missed."""
-        settings, streams = self._pool.settings, list(map(stream_of, wanted))
+        """Take the locks and read what is `wanted`."""
+        streams = list(map(stream_of, wanted))
         pairs = [(stream_of(at), key) for at, keys in wanted.items() for key in keys]
-        steps = [*locks.opening(settings), locking]
-        reads = len(steps)
-        if streams:
+        lone = len(streams) == len(pairs) == 1
+        steps = [locks.BEGIN, locking]
+        if lone:
+            steps.append((self._sql.HEAD_AND_KEY, pairs[0]))
+        elif streams:
             steps.append(self._heads_step(streams))
-        if pairs:
-            steps.append(self._keys_step(pairs))
-        patience = timeout + min(settings.stall_timeout, _GRACE_SECONDS)
-        self._connection, results = self._pool.begin(steps, patience)
-        self._transaction, self.syncs = results[1][0][:2]
-        if missed := {row[0] for row in results[reads - 1]}:
+            steps += [self._keys_step(pairs)] if pairs else []
+        patience = timeout + min(self._pool.settings.stall_timeout, _GRACE_SECONDS)
+        self._connection, (_, (opened,), *read) = self._pool.begin(steps, patience)
+        self._transaction, self.syncs = opened[:2]
+        if opened[-1]:
+            missed = set(map(int, opened[-1].split()))
             self.missed = {address for address in wanted if stream_of(address) in missed}
-        if streams:
-            self._note_heads(streams, results[reads])
-        if pairs:
-            self._note_keys(pairs, results[-1])
+        if lone:
+            self._note_lone(pairs[0], read[0])
+        elif streams:
+            self._note_heads(streams, read[0])
+            self._note_keys(pairs, read[1] if pairs else [])
+
+    def _note_lone(self, pair: tuple[int, bytes], rows: list[Row]) -> None:
+        self._heads[pair[0]] = HeadRecord(*rows[0][:5]) if rows else None
+        if rows:
+            self._keys[pair] = None if rows[0][5] is None else KeyRecord(*rows[0][5:])
 
     def append(self, appends: Sequence[Append]) -> None:
         if len({append.address for append in appends}) < len(appends):
@@ -130,6 +138,11 @@ def _steps(sql: Any, appends: Sequence[Append]) -> list[Step]:
             snapshots.append((stream, snapshot.revision, shrink(snapshot.body)))
         for part in append.parts:
             parts.append((stream, part.name, part.body))
+    if len(appends) == len(moved) == len(commits) == 1 >= len(keys) and not (snapshots or parts):
+        # The usual lone write. Plain parameters cost both sides less than arrays do.
+        stream, *head, digest, body = moved[0]
+        parameters = (*head, stream, digest, body, *commits[0], *(keys[0] if keys else ()))
+        return [*steps, (sql.APPEND_KEYED if keys else sql.APPEND, parameters)]
     for name, found in rows.items():
         if found:
             columns = zip(*found, strict=True)

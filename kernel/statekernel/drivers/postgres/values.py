@@ -12,7 +12,7 @@ from statekernel.drivers.sql import Row
 BYTEA, INT8, TEXT = 17, 20, 25
 _BOOL, _INT4 = 16, 23
 _ARRAY_OF = {BYTEA: 1001, INT8: 1016, TEXT: 1009}
-_TYPE_OF = {bytes: BYTEA, int: INT8, str: TEXT}
+_TYPE_OF = {bytes: BYTEA, int: INT8, str: TEXT, type(None): INT8}
 _header, _sized_int, _size = Struct("!5i").pack, Struct("!iq").pack, Struct("!i").pack
 _NULL = _size(-1)
 _integer = partial(int.from_bytes, signed=True)
@@ -45,12 +45,14 @@ def types_of(parameters: Row) -> list[int]:
     return [each.oid if type(each) is Array else _TYPE_OF[type(each)] for each in parameters]
 
 
-def encode(value: Any) -> bytes:
+def encode(value: Any) -> bytes | None:
+    if type(value) is bytes or value is None:
+        return value
     if type(value) is Array:
         return value.data
     if type(value) is int:
         return value.to_bytes(8, signed=True)
-    return value.encode() if type(value) is str else bytes(value)
+    return str.encode(value)
 
 
 def rows_of(result: PGresult) -> list[Row]:
