@@ -13,6 +13,8 @@ run: $(VENV)/.runtime ## Serve the example, with its state in .state
 	STATEKERNEL_STATE_ROOT="$${STATEKERNEL_STATE_ROOT:-.state}" $(BIN)/statekernel serve examples/board.py
 
 test: $(VENV)/.dev $(NODE_MODULES)
+	@# Compiled once, in case the environment has each of the many processes do it again.
+	$(BIN)/python -m compileall -q -x node_modules kernel client service tests
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev ## Also fails if a generated file is stale
@@ -31,7 +33,7 @@ generate: $(VENV)/.dev
 	$(PRINT_SQL) > $(VENV)/generated && cp $(VENV)/generated $(GENERATED_SQL)
 	$(PRINT_OPENAPI) > $(VENV)/generated && cp $(VENV)/generated openapi/openapi.json
 
-bench: $(VENV)/.runtime
+bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
 
 torture: $(VENV)/$(if $(filter-out sqlite,$(STORE)),.dev,.runtime) ## Takes STORE, KILLS and SEED; see docs/proof.md

@@ -48,6 +48,9 @@ class Target(msgspec.Struct, frozen=True):
     def is_worker(self) -> bool:
         return self.scheme in _WORKER_SCHEMES
 
+    def __repr__(self) -> str:
+        return f"<Target {self.scheme}://, from {self.rule}>"
+
 
 def configured_target(url: str | None) -> Target | None:
     if url is not None:

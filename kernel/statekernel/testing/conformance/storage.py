@@ -126,6 +126,18 @@ class Storage:
                 assert reader.instances(Address(first.state, ""), 1) == [(first, _head(0))]
                 assert reader.instances(first, 1) == [(second, _head(0))]
 
+    def test_the_empty_names_are_stored_and_never_listed(self, connect: Connect) -> None:
+        """Workers that share a server keep their tokens there."""
+        nameless = Address("", "")
+        with closing(connect()) as driver:
+            _store(driver, _append(nameless, 0))
+            with driver.reader() as reader:
+                assert reader.head(nameless) == _head(0)
+                assert nameless not in dict(reader.instances(nameless, 1))
+            with _turn(driver, nameless) as turn:
+                turn.drop(nameless)
+                turn.commit()
+
     def test_one_stale_head_fails_the_whole_append(
         self, harness: Harness, connect: Connect
     ) -> None:
