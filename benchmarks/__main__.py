@@ -15,6 +15,7 @@ from benchmarks.cases import (
     calls,
     databases,
     embedded,
+    features,
     footprint,
     history,
     hooks,
@@ -49,7 +50,12 @@ CASES = {
     "memory": footprint.memory,
 }
 # These print a table of their own and have no floors, so they run only when named.
-SURVEYS = {"calls": calls.calls, "calls-cli": calls.commands, "kits": kits.survey}
+SURVEYS = {
+    "calls": calls.calls,
+    "calls-cli": calls.commands,
+    "kits": kits.survey,
+    "features": features.survey,
+}
 
 
 def parse():

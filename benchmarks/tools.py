@@ -1,5 +1,6 @@
 """Finds or installs the peers and the load generator, apart from the project's environment."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -44,3 +45,13 @@ def slow_sync_library(folder):
     library = folder / "slow_sync.so"
     output("cc", "-shared", "-fPIC", "-o", library, HERE / "slow_sync.c", "-ldl")
     return library
+
+
+def statekernel(root, *arguments, input=None):
+    """What the command line prints, run on this state root."""
+    line = [sys.executable, "-m", "statekernel_service", *arguments]
+    env = {**os.environ, "STATEKERNEL_STATE_ROOT": str(root)}
+    ran = subprocess.run(line, env=env, input=input, capture_output=True)
+    if ran.returncode:
+        raise RuntimeError(f"{arguments[0]} failed: {ran.stderr.decode()}")
+    return ran.stdout

@@ -5,10 +5,7 @@ has no such call. A call checks what it gets, and the last write's revision is c
 """
 
 import asyncio
-import os
 import random
-import subprocess
-import sys
 import time
 from importlib import import_module
 from statistics import median
@@ -17,7 +14,7 @@ from uuid import uuid4
 import msgspec
 
 import statekernel as sk
-from benchmarks import pydantic_states, report, states, workload
+from benchmarks import pydantic_states, report, states, tools, workload
 from benchmarks.servers import Worker, encode
 
 EVENT_TYPES = {"msgspec": states.Touched, "pydantic": pydantic_states.Touched}
@@ -69,14 +66,8 @@ def through_http(client, state):
 
 
 def through_commands(root, state, module):
-    env = {**os.environ, "STATEKERNEL_STATE_ROOT": str(root)}
-
     def call(instance, command, *arguments):
-        line = [sys.executable, "-m", "statekernel_service", command, state, *arguments]
-        ran = subprocess.run([*line, "--json", "-i", instance], env=env, capture_output=True)
-        if ran.returncode:
-            raise RuntimeError(f"{command} failed: {ran.stderr.decode()}")
-        return ran.stdout
+        return tools.statekernel(root, command, state, *arguments, "--json", "-i", instance)
 
     def get(*arguments):
         return msgspec.json.decode(call("read", *arguments))
