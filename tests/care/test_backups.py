@@ -1,9 +1,12 @@
 import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
 import statekernel as sk
 from care.damaging import cli, delete, fill, invoke, pages, texts, zero_page
+from statekernel.kits import folders
 from statekernel_service.cli.output import NotConfirmed
 from storage import notes
 from storage.notes import Add, child, items, opened, stored, write
@@ -128,3 +131,22 @@ def test_a_restore_under_a_writer_leaves_one_whole_history(file):
     assert kept == "kept"
     assert later == [str(len(revisions) + n) for n in range(len(later))] != []
     assert cli("doctor")["healthy"]
+
+
+def test_the_data_folders_are_backed_up_and_no_link_is_followed(file, state_root, tmp_path):
+    write("a")
+    data = folders.data("acme")
+    data.write("reports/a.md", "kept")
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/secret").touch()
+    (state_root / "data/acme/link").symlink_to(tmp_path / "outside")
+    archive = Path(cli("backup", file)["data_archive"])
+    assert archive.stat().st_mode & 0o777 == 0o600
+    file.unlink()
+    with pytest.raises(sk.InvalidInput, match=r"data\.tar exists"):
+        invoke("backup", file)
+    assert not file.exists()
+    shutil.rmtree(state_root / "data")
+    subprocess.run(["tar", "-xf", archive, "-C", state_root], check=True)
+    assert data.read("reports/a.md") == b"kept"
+    assert (state_root / "data/acme/link").is_symlink()

@@ -10,7 +10,7 @@ from statekernel.core.reports import Progress
 from statekernel.drivers.sqlite import backup as copies
 from statekernel.drivers.sqlite.database import check_platform
 from statekernel.locations import make_private_folder, sync_folder
-from statekernel_service.care import damage
+from statekernel_service.care import damage, data_archive
 from statekernel_service.care.files import aside_name, scratch_beside
 
 
@@ -19,6 +19,8 @@ class BackedUp(msgspec.Struct):
     file: str
     bytes: int
     instances: int
+    data_archive: str | None
+    """The archive of the root's data folders, if it has any."""
 
 
 class Restored(msgspec.Struct):
@@ -30,7 +32,12 @@ class Restored(msgspec.Struct):
 
 
 def back_up(
-    path: str, file: str, *, overwrite: bool = False, progress: Progress | None = None
+    path: str,
+    file: str,
+    *,
+    root: str | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
 ) -> BackedUp:
     file = os.path.abspath(file)
     _check_apart(path, file)
@@ -38,20 +45,34 @@ def back_up(
         raise UnknownState(f"there is no store at {path} to back up")
     if os.path.isdir(file) or not os.path.isdir(os.path.dirname(file)):
         raise InvalidInput(f"{file} must name a file in a folder that exists")
-    taken = InvalidInput(f"{file} exists; choose another name, or pass --force")
-    if os.path.lexists(file) and not overwrite:
-        raise taken
+    archive = file + data_archive.SUFFIX if root and data_archive.has_data(root) else None
+    for name in filter(None, (file, archive)):
+        if os.path.isdir(name):
+            raise InvalidInput(f"{name} is a folder; choose another name")
+        if os.path.lexists(name) and not overwrite:
+            raise _taken(name)
     with scratch_beside(file) as scratch:
         draft = os.path.join(scratch, "backup")
         copies.copy_store(path, draft)
         instances = _verify(draft, f"{path} was not backed up", progress)
         copies.seal(draft)
-        try:
-            (os.replace if overwrite else os.link)(draft, file)
-        except FileExistsError:
-            raise taken from None
+        if root and archive:
+            data_archive.write(root, draft + data_archive.SUFFIX)
+            _publish(draft + data_archive.SUFFIX, archive, overwrite)
+        _publish(draft, file, overwrite)
     sync_folder(os.path.dirname(file))
-    return BackedUp(path, file, os.path.getsize(file), instances)
+    return BackedUp(path, file, os.path.getsize(file), instances, archive)
+
+
+def _publish(draft: str, file: str, overwrite: bool) -> None:
+    try:
+        (os.replace if overwrite else os.link)(draft, file)
+    except FileExistsError:
+        raise _taken(file) from None
+
+
+def _taken(file: str) -> InvalidInput:
+    return InvalidInput(f"{file} exists; choose another name, or pass --force")
 
 
 def restore(

@@ -1,7 +1,6 @@
 """Removing a store. Only our own files go, no symlink is followed, and nobody may be using it.
 
-The root's scratch folders go with it. The data folders hold users' files, which no backup has, and
-stay.
+The root's scratch folders go with it. The data folders hold users' files, and stay.
 """
 
 import os

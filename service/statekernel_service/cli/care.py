@@ -1,5 +1,6 @@
 """`backup`, `restore`, `doctor`, `repair` and `purge`."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
@@ -10,7 +11,7 @@ from statekernel import InvalidInput
 from statekernel.core.names import address_of
 from statekernel.engine.repair import Repair
 from statekernel.locations import home, ignored_settings
-from statekernel_service.care import backups, checkup, mending, purging
+from statekernel_service.care import backups, checkup, data_archive, mending, purging
 from statekernel_service.care.places import every_place, one_place
 from statekernel_service.cli import output
 from statekernel_service.cli.options import App, DryRun, Instance, Json, Url, Yes
@@ -26,10 +27,13 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Copy a whole store to a file and verify the copy, while others go on writing."""
-    path = one_place(app, url).sqlite()
+    place = one_place(app, url)
+    path = place.sqlite()
     with output.progress("Backing up") as progress:
-        done = backups.back_up(path, file, overwrite=force, progress=progress)
+        done = backups.back_up(path, file, root=place.root, overwrite=force, progress=progress)
     text = f"Backed up {done.instances} instance(s) of {path} to {done.file} ({done.bytes} bytes)."
+    if done.data_archive:
+        text += f" The data folders are in {done.data_archive}."
     output.report(done, text, as_json)
 
 
@@ -39,6 +43,8 @@ def restore(
     """Replace a whole store with a backup. Open stores and a running worker carry on."""
     done = backups.restore(one_place(app, url).sqlite(), file, partial(output.confirm, yes=yes))
     kept = f" What it replaced is in {done.aside}." if done.aside else ""
+    if os.path.isfile(archive := done.file + data_archive.SUFFIX):
+        kept += f" To restore the data folders too, untar {archive} in the state root."
     output.report(done, f"Restored {done.instances} instance(s) to {done.database}.{kept}", as_json)
 
 
