@@ -55,3 +55,22 @@ def test_curl_lines_print_what_the_page_shows(page, served, start_worker, state_
         return [re.sub(varying, "", line) for line in lines if line and line[0] not in "$#"]
 
     assert comparable(printed.splitlines()) == comparable(lines)
+
+
+def test_the_quickstart_works_as_written(tmp_path, monkeypatch):
+    """Its `sh` blocks run, with its edits between. The `shell` block needs a server."""
+    page = PROJECT / "docs/quickstart.md"
+    (first,), (edits,) = blocks(page, "python"), blocks(page, "diff")
+    second = first
+    for hunk in edits.split("\n\n"):
+        old, *new = (line[1:] for line in hunk.splitlines())
+        second = second.replace(old, "\n".join(new))
+    (tmp_path / "first.py").write_text(first)
+    (tmp_path / "second.py").write_text(second)
+    init, write, watch, *rest = blocks(page, "sh")
+    steps = [init, "cp ../first.py app.py", write, watch, "cp ../second.py app.py", *rest]
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    printed = subprocess.check_output(["sh", "-ec", "\n".join(steps)], cwd=tmp_path, text=True)
+    assert "pytest has both passed and failed." in printed
+    assert "from version 1 to 2, as revision 3" in printed
+    assert (tmp_path / "flaky.db").exists()
