@@ -143,7 +143,7 @@ def test_concurrent_writers_each_get_their_own_receipt(store, worker):
 KILLED = """
 import os, sys, statekernel as sk
 from hooks.app import Seen, journal
-from statekernel_client.outbox.courier import Courier
+from statekernel_client.outbox import courier
 from statekernel_client.outbox.folder import Folder
 from statekernel_client.outbox.sender import Sender
 store = sk.open(journal, url=sys.argv[1], instance=sys.argv[2], outbox=True)
@@ -157,7 +157,7 @@ store.dispatch(Seen("killed"), timeout=60)
     [
         ("os.rename", []),
         ("os.fsync", ["killed"]),
-        ("Courier.attempt", ["killed"]),
+        ("courier.attempt", ["killed"]),
         ("Folder.remove", ["killed"]),
     ],
 )

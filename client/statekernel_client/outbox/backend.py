@@ -4,7 +4,6 @@ A caller holds its own entry for as long as its call lasts. So nobody else sends
 the receipt or the refusal is the caller's own.
 """
 
-import os
 from collections import Counter
 from contextlib import ExitStack, suppress
 from math import inf
@@ -16,20 +15,20 @@ from statekernel import clock
 from statekernel.backend import Info
 from statekernel.connect import Target
 from statekernel.core.definition import Definition
-from statekernel.core.keys import check_key
 from statekernel.core.names import Address
 from statekernel.core.writes import Outcome, Write
 from statekernel.errors import BudgetExceeded, Staged, StateError
 from statekernel.locations import find_root, setting
-from statekernel_client.outbox.courier import Courier, time_for_attempt
+from statekernel_client.outbox import courier
 from statekernel_client.outbox.entry import Entry, credential_of, lane_of
 from statekernel_client.outbox.folder import DAMAGED, STAGED, Folder, Slot
 from statekernel_client.outbox.sender import UNANSWERED, Sender
+from statekernel_client.remote import Remote
 
 _KINDS = ("events", "reset")
 
 
-class StagingRemote(Courier):
+class StagingRemote(Remote):
     stages = True
 
     def __init__(
@@ -93,20 +92,18 @@ class StagingRemote(Courier):
         ]
 
     def _entry(self, write: Write) -> Entry:
-        key = os.urandom(16).hex() if write.key is None else write.key
-        check_key(key, self._budgets)
         return Entry(
             url=self._worker,
             address=self._instance,
             version=self._defined,
             credential=credential_of(self._given),
             actor=write.actor,
-            key=key,
+            key=self.key_for(write),
             expected=write.expected,
             kind="reset" if write.kind == "reset" else "events",
             events=write.events,
             state=write.state,
-            seconds=max(self._budgets.seconds, write.deadline.remaining()),
+            seconds=max(self.budgets.seconds, write.deadline.remaining()),
             staged_at=clock.now(),
         )
 
@@ -121,9 +118,9 @@ class StagingRemote(Courier):
 
     def _send(self, entry: Entry, slot: Slot, write: Write) -> list[Outcome]:
         try:
-            sending = entry.write(time_for_attempt(write.deadline, inf))
+            sending = entry.write(courier.time_for_attempt(write.deadline, inf))
             sending.with_state = write.with_state
-            outcomes = self.attempt(sending)
+            outcomes = courier.attempt(self.connection, entry, sending)
         except StateError as error:
             if error.code in UNANSWERED:
                 raise self._staged(entry, f"it has no answer ({error.code})") from None

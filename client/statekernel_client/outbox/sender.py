@@ -13,7 +13,8 @@ import msgspec
 from statekernel.core.writes import TimeLimit
 from statekernel.errors import StateError, Unauthorized, VersionMismatch
 from statekernel_client import discovery
-from statekernel_client.outbox.courier import EntryCourier, time_for_attempt
+from statekernel_client.connection import Connection
+from statekernel_client.outbox import courier
 from statekernel_client.outbox.entry import Entry, credential_of
 from statekernel_client.outbox.folder import DAMAGED, Folder, Slot
 
@@ -42,7 +43,7 @@ class Sender:
     def __init__(self, folder: Folder, token: str | None, version: int | None = None) -> None:
         """`version` is that of the sender's own definition, if it has one."""
         self._folder, self._token, self._version = folder, token, version
-        self._couriers: dict[object, EntryCourier] = {}
+        self._connections: dict[object, Connection] = {}
         self.report = Report()
 
     def send_all(self, deadline: TimeLimit) -> Report:
@@ -63,8 +64,8 @@ class Sender:
                     if there:
                         self._settle(slot, deadline)
         finally:
-            while self._couriers:
-                self._couriers.popitem()[1].close()
+            while self._connections:
+                self._connections.popitem()[1].close()
 
     def authorise(self, entry: Entry) -> tuple[str | None, str]:
         """The token and the actor to send it with."""
@@ -87,11 +88,9 @@ class Sender:
             return
         try:
             token, actor = self.authorise(entry)
-            write = entry.write(time_for_attempt(deadline, entry.seconds))
+            write = entry.write(courier.time_for_attempt(deadline, entry.seconds))
             write.actor = actor
-            if (token, entry.version) not in self._couriers:
-                self._couriers[token, entry.version] = EntryCourier(entry, token, self._folder.root)
-            self._couriers[token, entry.version].attempt(write)
+            courier.attempt(self._connection_for(entry, token), entry, write)
         except StateError as error:
             if not self.is_final(entry, error):
                 raise
@@ -99,6 +98,14 @@ class Sender:
         else:
             self._folder.remove(slot, committed=True)
             self.report.sent += 1
+
+    def _connection_for(self, entry: Entry, token: str | None) -> Connection:
+        """It speaks for the definition that staged the entry, which this process may not have."""
+        which = token, entry.version
+        if which not in self._connections:
+            root = self._folder.root
+            self._connections[which] = Connection(entry.url, token, root, entry.version)
+        return self._connections[which]
 
     def _set_aside(self, slot: Slot, status: str) -> None:
         self._folder.mark(slot, status)
