@@ -5,17 +5,17 @@ of all addresses, and a listing gives only those after some address, so nothing 
 sweeps or repairs ever meets it.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 
 import msgspec
 
-from statekernel import Unavailable
+from statekernel import Corrupt, Unavailable
 from statekernel.clock import Deadline
 from statekernel.core.names import Address
 from statekernel.core.stored import Append, CommitRecord, HeadRecord
-from statekernel.drivers.base import Driver, HeadMoved
+from statekernel.drivers.base import Driver, HeadMoved, Turn
 from statekernel_service.vault.base import EMPTY, Vault, damaged
 
 ADDRESS = Address("", "")
@@ -27,7 +27,7 @@ class StoredVault(Vault):
         self._driver, self.location = driver, driver.location
 
     def head(self) -> HeadRecord | None:
-        with self._driver.reader() as reader:
+        with self._advising_reset(), self._driver.reader() as reader:
             return reader.head(ADDRESS)
 
     def documents(self, head: HeadRecord | None) -> dict[str, bytes]:
@@ -41,30 +41,47 @@ class StoredVault(Vault):
         return self.documents(self.head()).get(name, EMPTY)
 
     def change(self, name: str, edit: Callable[[bytes], bytes]) -> None:
-        def edited(head: HeadRecord | None) -> dict[str, bytes]:
+        def stage(turn: Turn) -> None:
+            head = turn.head(ADDRESS)
             documents = self.documents(head)
-            return {**documents, name: edit(documents.get(name, EMPTY))}
+            _put(turn, head, {**documents, name: edit(documents.get(name, EMPTY))})
 
-        self._replace(edited)
+        with self._advising_reset():
+            self._commit(stage)
 
     def clear(self) -> None:
-        self._replace(lambda _: {})
+        def stage(turn: Turn) -> None:
+            turn.drop(ADDRESS)  # Unread, as the driver may find it too damaged to read.
+            _put(turn, None, {})
+
+        self._commit(stage)
 
     def describe(self, name: str) -> str:
         return f"the record of tokens and sessions in {self.location}"
 
-    def _replace(self, make: Callable[[HeadRecord | None], dict[str, bytes]]) -> None:
+    @contextmanager
+    def _advising_reset(self) -> Iterator[None]:
+        """A driver would advise a repair, which never meets this record."""
+        try:
+            yield
+        except Corrupt as damage:
+            raise damaged(self.describe("")) from damage
+
+    def _commit(self, stage: Callable[[Turn], None]) -> None:
         patience = Deadline(_WRITE_SECONDS)
         while (left := patience.remaining()) and (turn := self._driver.turn([ADDRESS], left)):
             with suppress(HeadMoved), turn:
-                expected = turn.head(ADDRESS)
-                body = msgspec.msgpack.encode(make(expected))
-                head = HeadRecord(0, _digest(body), 0, body)
-                commits = [] if expected else [CommitRecord(0, head.digest, b"")]
-                turn.append([Append(ADDRESS, expected, head, commits)])
+                stage(turn)
                 turn.commit()
                 return
         raise Unavailable(f"{self.describe('')} is busy; nothing was changed. Try again")
+
+
+def _put(turn: Turn, expected: HeadRecord | None, documents: dict[str, bytes]) -> None:
+    body = msgspec.msgpack.encode(documents)
+    head = HeadRecord(0, _digest(body), 0, body)
+    commits = [] if expected else [CommitRecord(0, head.digest, b"")]
+    turn.append([Append(ADDRESS, expected, head, commits)])
 
 
 def _digest(body: bytes) -> bytes:
