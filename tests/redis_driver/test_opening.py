@@ -1,11 +1,14 @@
 import subprocess
 import sys
 import traceback
+from contextlib import closing
 
 import pytest
 
 import statekernel as sk
 from servers.process import free_port
+from statekernel.drivers.redis.server import Server
+from statekernel.drivers.redis.url import Url
 from statekernel.testing.conformance.samples import Put
 
 
@@ -48,6 +51,15 @@ def test_a_new_connection_notices_that_durability_is_gone(own_server, admin, she
     control.client_kill_filter(_type="normal", skipme=True)
     with pytest.raises(sk.Unavailable, match=r"no longer durable.*appendfsync"):
         store.dispatch(Put("b"))
+
+
+def test_a_server_that_said_it_was_loading_is_examined_again(url, admin, stack):
+    server, control = stack.enter_context(closing(Server(Url(url)))), admin(url.partition("?")[0])
+    with pytest.raises(sk.Unavailable, match="is loading its data"):
+        server.call("EVAL", ("return redis.error_reply('LOADING the data')", 0))
+    control.set(f"{server.url.prefix}format", 2)
+    with pytest.raises(sk.Unavailable, match="not in storage format 1"):
+        server.call("PING", ())
 
 
 @pytest.mark.parametrize("hidden", [{}, {"rename_command": ("INFO", "")}])

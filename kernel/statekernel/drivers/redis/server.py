@@ -60,8 +60,9 @@ class Server:
             reply = self._exchange(connection, what, arguments, blocks)
             in_step = True
         except (exceptions.ResponseError, exceptions.BusyLoadingError) as error:
-            # After a failover, only a new connection can reach the new primary.
-            in_step = not isinstance(error, exceptions.ReadOnlyError)
+            # After a failover, only a new connection can reach the new primary. At LOADING,
+            # redis-py has hung up, and would connect again without the server being examined.
+            in_step = not isinstance(error, exceptions.ReadOnlyError | exceptions.BusyLoadingError)
             raise self._refusal(error) from None
         except _FAILURES:
             self._disconnect_idle()  # What ended this one has most likely ended them all.
