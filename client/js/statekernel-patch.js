@@ -6,8 +6,11 @@ import { invalidInput } from "./statekernel-http.js";
 export function applyPatch(state, patch) {
   const root = { state };
   const copies = new Set();
-  for (const { op, path, value } of patch) {
-    const known = op === "remove" ? path !== "" : /^(add|replace)$/.test(op) && value !== undefined;
+  if (typeof patch?.[Symbol.iterator] !== "function") throw misfit();
+  for (const operation of patch) {
+    const { op, path, value } = operation ?? {};
+    const writes = op === "add" || op === "replace";
+    const known = op === "remove" ? path !== "" : writes && value !== undefined;
     if (!known || typeof path !== "string" || !/^(\/|$)/.test(path)) throw misfit();
     let parent = root;
     let key = "state";

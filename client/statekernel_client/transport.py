@@ -41,17 +41,13 @@ class Transport:
     def __init__(self, url: str) -> None:
         socket = url[len("unix://") :] if url.lower().startswith("unix://") else None
         try:
-            self._base = httpx.URL("http://localhost" if socket else url)
-        except httpx.InvalidURL:
-            self._base = httpx.URL()
-        base = self._base
-        if (
-            not base.host
-            or "%" in base.host
-            or base.userinfo
-            or base.query
-            or (base.port or 0) > 65535
-        ):
+            base = self._base = httpx.URL("http://localhost" if socket else url)
+            # The resolver encodes a host so, and raises for an empty or an overlong label.
+            base.raw_host.decode().encode("idna")
+            usable = base.host and "%" not in base.host and b"\0" not in url.encode()
+        except (httpx.InvalidURL, UnicodeError):
+            usable = False
+        if not usable or base.userinfo or base.query or (base.port or 0) > 65535:
             raise InvalidInput(
                 "a worker's URL looks like http://127.0.0.1:7457 or unix:///path/to/socket; its "
                 "token goes in token= or STATEKERNEL_TOKEN"
