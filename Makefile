@@ -7,7 +7,7 @@ PRINT_OPENAPI := $(BIN)/python -m statekernel_service.api.app
 # Without npm, the tests that need these skip.
 NODE_MODULES := $(if $(shell command -v npm),tests/js/node_modules examples/react/node_modules)
 
-.PHONY: run test lint format generate bench torture
+.PHONY: run test check-install lint format generate bench torture
 
 run: $(VENV)/.runtime ## Serve the example, with its state in .state
 	STATEKERNEL_STATE_ROOT="$${STATEKERNEL_STATE_ROOT:-.state}" $(BIN)/statekernel serve examples/board.py
@@ -16,6 +16,9 @@ test: $(VENV)/.dev $(NODE_MODULES)
 	@# Compiled once, in case the environment has each of the many processes do it again.
 	$(BIN)/python -m compileall -q -x node_modules kernel client service tests
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+check-install: ## Installs outside the checkout and uses each part; takes SOURCE=git and LOWEST=1
+	$(PYTHON) tests/install/check.py $(if $(SOURCE),--source $(SOURCE)) $(if $(LOWEST),--lowest)
 
 lint: $(VENV)/.dev ## Also fails if a generated file is stale
 	$(BIN)/ruff check

@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcp import Client, StdioServerParameters
@@ -18,6 +18,7 @@ class Host:
     plugin: Path
     data: Path
     home: Path
+    settings: dict[str, str] = field(default_factory=dict)
 
     @property
     def project(self):
@@ -27,7 +28,7 @@ class Host:
     def env(self):
         dropped = ("STATEKERNEL_", "PYTHON", "CLAUDE_")
         kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
-        return kept | {"XDG_STATE_HOME": str(self.home / "state")}
+        return kept | self.settings | {"XDG_STATE_HOME": str(self.home / "state")}
 
     @property
     def variables(self):

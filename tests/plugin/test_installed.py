@@ -1,10 +1,15 @@
-"""A generated plugin, read-only and in paths with spaces, over one real install."""
+"""A generated plugin, read-only and in paths with spaces, over one install of its wheel.
+
+pip and the dependencies are borrowed from this environment. `make check-install` fetches them.
+"""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
@@ -17,24 +22,47 @@ from plugin.host import Host, tree, wait_until
 from statekernel_service.plugin.scaffold import write_plugin
 
 
+def borrowing_python(folder, hold):
+    """Settings under which an install is offline, and stops midway while `hold` exists."""
+    python, packages, hold = map(
+        shlex.quote, [sys.executable, sysconfig.get_path("purelib"), str(hold)]
+    )
+    folder.mkdir()
+    (folder / "python3").write_text(f"""#!/bin/sh
+[ "$3" = venv ] || exec {python} "$@"
+{python} "$@" --without-pip || exit
+cd "$5"/lib/python*/site-packages && echo {packages} > borrowed.pth || exit
+while [ -e {hold} ]; do sleep 0.05; done
+""")
+    (folder / "python3").chmod(0o755)
+    options = dict.fromkeys(["PIP_NO_INDEX", "PIP_NO_DEPS", "PIP_IGNORE_INSTALLED"], "1")
+    return options | {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory):
     """An install is killed midway; then hooks and the MCP server all start at once."""
     base = tmp_path_factory.mktemp("first run")
     with chdir(base):
         write_plugin("my-notes", None)
-    host = Host(base / "my-notes", base / "plugin data", base / "home")
+    hold = base / "hold"
+    settings = borrowing_python(base / "bin", hold)
+    host = Host(base / "my-notes", base / "plugin data", base / "home", settings)
+    elsewhere = replace(host, home=base / "another home")
     subprocess.run(["chmod", "-R", "a-w", host.plugin], check=True)
     before = tree(host.plugin)
-    hooks = [host.use_tool("early")]
-    wait_until(lambda: any(host.data.glob("venv-*/bin/python")))
-    installer = int((host.data / "install.log").read_text().split()[3])
-    os.killpg(installer, signal.SIGKILL)
-    elsewhere = replace(host, home=base / "another home")
     with ThreadPoolExecutor(8) as pool:
-        note = pool.submit(host.add_note, "from the first run")
-        hooks += pool.map(host.use_tool, "aabbcc")
-        hooks.append(elsewhere.use_tool("d"))
+        hold.touch()
+        try:
+            hooks = [host.use_tool("early")]
+            wait_until(lambda: any(host.data.glob("venv-*/bin/python")))
+            installer = int((host.data / "install.log").read_text().split()[3])
+            os.killpg(installer, signal.SIGKILL)
+            note = pool.submit(host.add_note, "from the first run")
+            hooks += pool.map(host.use_tool, "aabbcc")
+            hooks.append(elsewhere.use_tool("d"))
+        finally:
+            hold.unlink()
         note.result()
     assert host.install().returncode == 0
     [venv] = host.data.glob("venv-*")
@@ -86,7 +114,8 @@ def test_moved_to_a_new_folder_it_keeps_its_state_and_its_install(host):
 
 
 def test_its_own_tests_pass(host):
-    result = host.run([sys.executable, "-m", "pytest", "-W", "error", updated(host).plugin])
+    options = ["-W", "error", "--disable-plugin-autoload", "-p", "statekernel"]
+    result = host.run([sys.executable, "-m", "pytest", *options, updated(host).plugin])
     assert "2 passed" in result.stdout, result.stdout
 
 
