@@ -10,8 +10,7 @@ from statekernel.clock import Deadline
 from statekernel.core.payload_ref import PayloadRef, check_locator
 from statekernel.errors import Unavailable
 from statekernel_client.connection import PATIENCE, Connection
-
-BYTES = "application/octet-stream"
+from statekernel_client.wire import BYTES
 
 _ref = msgspec.json.Decoder(PayloadRef).decode
 

@@ -20,6 +20,7 @@ VERSION_HEADER = "statekernel-version"
 ROLE_HEADER = "statekernel-role"
 PROBLEM = "application/problem+json"
 LINES = "application/jsonl"
+BYTES = "application/octet-stream"
 LONGEST_WAIT = 60.0
 _LONGEST_AGE = 1e12
 

@@ -14,7 +14,7 @@ from starlette.responses import Response
 
 from statekernel import InvalidInput, Unavailable
 from statekernel.kits.folders import Entry, Folder
-from statekernel_client.payloads import BYTES
+from statekernel_client.wire import BYTES
 from statekernel_service import folder_access
 from statekernel_service.api.download import INERT, Download
 from statekernel_service.api.openapi import documented, documented_text

@@ -12,7 +12,7 @@ from statekernel import InvalidInput, Unavailable
 from statekernel.core.payload_ref import PayloadRef
 from statekernel.core.payloads import CHUNK_BYTES, check_size, verified
 from statekernel.engine.payloads import Upload
-from statekernel_client.payloads import BYTES
+from statekernel_client.wire import BYTES
 from statekernel_service.api.download import INERT, Download
 from statekernel_service.api.openapi import documented, documented_text
 from statekernel_service.api.requests import catalog_of, header, instance_of, no_query

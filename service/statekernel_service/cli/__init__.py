@@ -1,5 +1,6 @@
 """The `statekernel` command. A failure is one line on standard error, never a traceback."""
 
+import gc
 import io
 import os
 import sys
@@ -106,6 +107,7 @@ def _as_state_error(error: Exception) -> StateError:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Imports make many objects and next to no garbage.
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         stream = getattr(sys, name) or open(os.devnull, mode)  # noqa: SIM115
         if mode == "w" and isinstance(stream, io.TextIOWrapper):
@@ -119,4 +121,5 @@ def main() -> None:
             stream.flush()
         except OSError:  # Python would try again as it exits, and complain.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    gc.freeze()  # Python would otherwise search all that is loaded for cycles as it exits.
     sys.exit(status)
