@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -11,6 +13,41 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# With `--dist loadgroup --no-loadscope-reorder` these start first, so that no process is left
+# to run a long one alone at the end. A folder here runs whole in one process, as its fixtures
+# are costly; so does any other file.
+SLOWEST = [
+    "tests/browser/",
+    "tests/plugin/test_installed.py",
+    "tests/conformance/test_remote.py",
+    "tests/workers/",
+    "tests/failover/test_two_workers.py",
+    "tests/torture/test_torture.py",
+    "tests/worker/test_lifecycle.py",
+    "tests/worker/test_many_writers.py",
+    "tests/worker/test_remote.py",
+    "tests/work/test_scheduler.py",
+    "tests/storage/test_processes.py",
+]
+
+
+def _rank_and_group(item):
+    for rank, path in enumerate(SLOWEST):
+        if item.nodeid.startswith(path):
+            return rank, path
+    return len(SLOWEST), item.nodeid.partition("::")[0]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: _rank_and_group(item)[0])
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(_rank_and_group(item)[1]))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What is loaded stays, so no later collection need search it.
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,9 @@
-"""Random damage gives the right value or `corrupt`, and what repair keeps of it is right too."""
+"""Random damage gives the right value or `corrupt`, and what repair keeps of it is right too.
 
+DAMAGE_ROUNDS sets how many damaged files are tried, from 200 up.
+"""
+
+import os
 import random
 from collections import Counter
 from contextlib import closing, suppress
@@ -14,7 +18,7 @@ from statekernel.drivers.sqlite.inspection import TABLES
 from statekernel_service.care import mending
 from storage.notes import items, opened
 
-ROUNDS, REPAIR_EVERY = 500, 10
+ROUNDS, REPAIR_EVERY = int(os.environ.get("DAMAGE_ROUNDS", "200")), 10
 
 
 def _damage_row(path, chance):

@@ -38,7 +38,7 @@ def worker_of(root):
 def client_of(root):
     url = worker_of(root).url
     headers = {"authorization": f"Bearer {discovery.read_token(str(root))}"}
-    return httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60)
+    return httpx.Client(base_url=url, headers=headers, trust_env=False, verify=False, timeout=60)
 
 
 def add_task(root, title="one"):

@@ -22,7 +22,7 @@ def worker(tmp_path_factory):
 
 def post(worker, name, body, headers=None):
     url, headers = f"{worker.url}/v1/hooks/{name}", worker.headers | (headers or {})
-    return httpx.post(url, json=body, headers=headers, trust_env=False, timeout=60)
+    return httpx.post(url, json=body, headers=headers, trust_env=False, verify=False, timeout=60)
 
 
 def opened(worker, definition, instance=None):

@@ -171,7 +171,7 @@ def test_a_role_acts_only_as_itself(start_worker, app):
     def post(role, event, **payload):
         headers = worker.headers | {"Statekernel-Role": role}
         body = {"event": event, "payload": payload}
-        return httpx.post(url, json=body, headers=headers, trust_env=False)
+        return httpx.post(url, json=body, headers=headers, trust_env=False, verify=False)
 
     theirs = post("owner", "send", to={"actor": "reviewer"}, text="theirs").json()["reply"]
     ours = post("agent", "send", to={"actor": "agent"}, text="ours").json()["reply"]

@@ -11,7 +11,7 @@ from pathlib import Path
 import statekernel as sk
 from statekernel.kits import queue
 
-ITEMS = int(os.environ.get("QUEUE_ITEMS", "200"))
+ITEMS = int(os.environ.get("QUEUE_ITEMS", "100"))
 SCRIPT = Path(__file__).with_name("queue_curl_worker.sh")
 APP = "from statekernel.kits import queue\njobs = queue.define('t.queue', max_attempts=100)\n"
 

@@ -27,7 +27,9 @@ def names(modules, kits):
 def test_a_worker_with_no_module_serves_the_local_kits_and_those_added(start_worker):
     added = [f"--kit={kit}=more.{kit}" for kit in KITS]
     worker = start_worker(options=added)
-    with httpx.Client(base_url=worker.url, headers=worker.headers, trust_env=False) as http:
+    with httpx.Client(
+        base_url=worker.url, headers=worker.headers, trust_env=False, verify=False
+    ) as http:
         for state in [*LOCAL, *(f"more.{kit}" for kit in KITS)]:
             assert http.get(f"/v1/states/{state}/default").json()["revision"] == 0
 

@@ -31,7 +31,9 @@ def over_stdio(*options, env=None, **settings):
 @asynccontextmanager
 async def over_http(worker, query="", headers=None, **settings):
     headers = {**worker.headers, **(headers or {})}
-    async with httpx2.AsyncClient(headers=headers, trust_env=False, timeout=PATIENCE) as http:
+    async with httpx2.AsyncClient(
+        headers=headers, trust_env=False, verify=False, timeout=PATIENCE
+    ) as http:
         transport = streamable_http_client(f"{worker.url}/mcp{query}", http_client=http)
         async with Client(transport, read_timeout_seconds=PATIENCE, **settings) as client:
             yield client
@@ -76,7 +78,7 @@ def http_hook_sees(folder, url, root):
     headers = {"authorization": f"Bearer {read_token(root)}"}
     url = f"{url}/v1/hooks/peek"
     answer = httpx2.post(
-        url, json=_prompt(folder), headers=headers, trust_env=False, timeout=PATIENCE
+        url, json=_prompt(folder), headers=headers, trust_env=False, verify=False, timeout=PATIENCE
     )
     return _context(answer.raise_for_status().content)
 

@@ -37,7 +37,10 @@ def bearer(*options):
 
 async def test_the_token_decides_what_is_listed_and_callable(start_worker):
     worker = start_worker(APP)
-    assert httpx.post(f"{worker.url}/mcp", trust_env=False).json()["code"] == "unauthorized"
+    assert (
+        httpx.post(f"{worker.url}/mcp", trust_env=False, verify=False).json()["code"]
+        == "unauthorized"
+    )
     async with over_http(worker) as client:
         assert "acme_desk_approved" not in await tool_names(client)
         assert (await call(client, "desk_approved"))["code"] == "forbidden"
@@ -59,11 +62,11 @@ def test_the_worker_starts_without_the_sdk_and_names_the_extra(start_worker, tmp
     hider = tmp_path / "without_sdk.py"
     hider.write_text(
         "import sys, statekernel_service.worker\n"
-        "assert 'mcp' not in sys.modules and 'mcp_types' not in sys.modules\n"
+        "assert not {'mcp', 'mcp_types', 'httpx'} & set(sys.modules)\n"
         "sys.modules['mcp'] = None\n"
         "from desk_app import desk\n"
     )
     worker = start_worker(APP, hider)
-    answer = httpx.post(f"{worker.url}/mcp", headers=worker.headers, trust_env=False)
+    answer = httpx.post(f"{worker.url}/mcp", headers=worker.headers, trust_env=False, verify=False)
     assert answer.status_code == 503
     assert "statekernel[mcp]" in answer.json()["detail"]

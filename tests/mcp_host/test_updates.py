@@ -49,7 +49,9 @@ async def test_http_announces_them_and_forgets_a_client_that_left(start_worker):
     worker = start_worker(APP)
 
     def metrics():
-        return httpx.get(f"{worker.url}/metrics", headers=worker.headers, trust_env=False).text
+        return httpx.get(
+            f"{worker.url}/metrics", headers=worker.headers, trust_env=False, verify=False
+        ).text
 
     for generation in (listen, subscribe):
         await generation(lambda **settings: over_http(worker, **settings))

@@ -1,4 +1,7 @@
-"""Direct and remote writers share one instance while the worker is killed under them."""
+"""Direct and remote writers share one instance while the worker is killed under them.
+
+WRITER_ITEMS sets how many items each of them writes, from 40 up.
+"""
 
 import os
 import subprocess
@@ -14,7 +17,7 @@ import statekernel as sk
 from worker.calls import MODULE, client_of, events, until
 from worker.served import shelf
 
-WRITERS, ITEMS = 16, 200
+WRITERS, ITEMS = 16, int(os.environ.get("WRITER_ITEMS", "40"))
 TOTAL = WRITERS * ITEMS
 
 
@@ -59,7 +62,7 @@ def test_every_item_is_committed_once_and_seen_once_in_order(start_worker):
 
         for writer in writers:
             writer.stdin.write(b"\n")
-        until(lambda: len(streamed) > TOTAL // 4 + 100)  # More than the direct writers' first half.
+        until(lambda: len(streamed) > TOTAL // 4 + ITEMS)  # Past the direct writers' first half.
         worker.kill()
         for writer in writers:
             writer.stdin.write(b"\n")

@@ -34,7 +34,7 @@ class Pair:
         return httpx.request(method, url, headers=headers, trust_env=False, verify=False)
 
 
-@pytest.fixture(scope="session", params=["postgres", "redis_server"])
+@pytest.fixture(scope="package", params=["postgres", "redis_server"])
 def pair(request, tmp_path_factory):
     server = request.getfixturevalue(request.param)
     with ExitStack() as stack:

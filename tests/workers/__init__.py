@@ -1,0 +1,1 @@
+"""Two workers on one server. As a package, these tests share them and then stop them."""
