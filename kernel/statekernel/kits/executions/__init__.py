@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 import statekernel as sk
-from statekernel.kits.executions.helper import Executions
+from statekernel.kits.executions.client import Executions
 from statekernel.kits.executions.messages import (
     EVENTS,
     Advance,

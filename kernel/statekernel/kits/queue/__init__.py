@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 import statekernel as sk
-from statekernel.kits.queue.helper import Queue
+from statekernel.kits.queue.client import Queue
 from statekernel.kits.queue.messages import (
     EVENTS,
     Ack,
