@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -43,9 +43,6 @@ class Directory:
         """The instances that have work due, of one state or of all, the longest due first."""
         query = "" if state is None else f"?state={check_name(state, 'state')}"
         return self._get(f"/v1/due{query}", wire.Due).instances
-
-    def runtime(self) -> dict[str, Any]:
-        return self._get("/v1/runtime", dict[str, Any])
 
     def import_file(self, file: BinaryIO, *, instance: str | None, replace: bool) -> list[Copied]:
         """Send an export, read once from where the file stands. All of it is stored, or none."""

@@ -156,4 +156,3 @@ def test_the_directory_lists_every_page(start_worker, monkeypatch):
     with closing(Directory(worker.url, None, str(worker.root))) as directory:
         assert sorted(directory.states()) == ["test.paged", "test.scratch", "test.shelf"]
         assert [each.instance for each in directory.instances("test.shelf")] == list("abcde")
-        assert directory.runtime()["pid"] == worker.pid
