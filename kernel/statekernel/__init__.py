@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from statekernel.async_store import AsyncStore, open_async
 from statekernel.backend import Info
 from statekernel.core.budgets import Budgets
 from statekernel.core.changes import Change, Page
@@ -49,6 +48,7 @@ from statekernel.store import Store, open
 from statekernel.workspace import workspace_id
 
 if TYPE_CHECKING:
+    from statekernel.async_store import AsyncStore, open_async
     from statekernel.consumer import Consumer
     from statekernel.core.actions import Claim
     from statekernel.core.payload_ref import PayloadRef
@@ -58,6 +58,8 @@ if TYPE_CHECKING:
 else:
     # Imported on first use, which most hooks never reach.
     _LAZY = {
+        "AsyncStore": "async_store",
+        "open_async": "async_store",
         "Claim": "core.actions",
         "Consumer": "consumer",
         "PayloadRef": "core.payload_ref",

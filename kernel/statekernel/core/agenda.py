@@ -4,9 +4,7 @@ It is journalled beside the state, as edits in commits and whole in snapshots, s
 durable and as atomic as the state, and is never part of it.
 """
 
-from bisect import bisect_left, insort
 from collections.abc import Collection, Iterator
-from heapq import merge
 from typing import Annotated
 
 import msgspec
@@ -66,7 +64,7 @@ def parse_edits(data: bytes, revision: int) -> Edits:
     for key, item in edits.items():
         if item is None:
             continue
-        is_timer = isinstance(item, Timer) and item.name != OUTCOME
+        is_timer = type(item) is Timer and item.name != OUTCOME
         if key != (timer_key if is_timer else effect_key)(item.id) or item.revision > revision:
             raise InvalidInput("an effect or a timer is out of place")
     return edits
@@ -94,6 +92,8 @@ class Agenda:
         self._queues: dict[Queue, list[_Entry]] = {}
 
     def edited(self, edits: Edits) -> "Agenda":
+        from bisect import bisect_left, insort  # Most hooks never need this, or `heapq`.
+
         after = Agenda(self.held)
         after.items, after.size = self.items.copy(), self.size
         touched: dict[Queue, list[_Entry]] = {}
@@ -133,6 +133,8 @@ class Agenda:
 
     def due_in(self, queues: Collection[Queue], now: int) -> Iterator[tuple[str, Item]]:
         """The items of these queues that are due, earliest first."""
+        from heapq import merge
+
         for due, _, _, key in merge(*(self._queues.get(queue, ()) for queue in queues)):
             if due > now:
                 return
@@ -148,7 +150,7 @@ class Agenda:
 
 
 def _size(item: Item) -> int:
-    error = item.error if isinstance(item, Effect) else None
+    error = item.error if type(item) is Effect else None
     return _ITEM_BYTES + len(item.payload) + len(error or "")
 
 

@@ -212,13 +212,13 @@ class Ruling(Draft, gc=False):
             else:
                 event = Accepted(name, copy, sent, sent)
             budgets.check_value(event.payload, "the event")
-            if LOCATOR_PREFIX in event.payload:
-                self._check_payloads(event.payload)
+            self._check_payloads(event.payload)
             events.append(event)
         return events
 
     def _check_payloads(self, json: bytes) -> None:
-        if self.parts is not None and LOCATOR_PREFIX in json:
+        # Not `in`, which on bytes first tries its operand as a number, and pays for an exception.
+        if json.find(LOCATOR_PREFIX) >= 0 and self.parts is not None:
             from statekernel.core.payloads import check_held  # Most hooks never need it.
 
             check_held(self.parts, self.address, json)

@@ -103,8 +103,8 @@ class Draft(msgspec.Struct, gc=False):
                 self._check_growth(agenda)
         # Whoever read a claim's key in the history could replay it, and so learn the lease.
         key = None if kind in ("migrate", "work") else write.key
-        what = kind, self.definition.version, self.now, event
-        commit = Commit(*what, Raw(payload), Raw(patch), key, write.actor, work)
+        version, now = self.definition.version, self.now
+        commit = Commit(kind, version, now, event, Raw(payload), Raw(patch), key, write.actor, work)
         self.head, record = journal.write_commit(self.head, commit, after, agenda)
         self.commits.append(record)
         if journal.snapshot_due(self.head.backlog, after.size + agenda.size):

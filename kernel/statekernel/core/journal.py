@@ -192,9 +192,8 @@ def advance(address: Address, base: Revision, records: list[CommitRecord]) -> Re
 def write_head(
     address: Address, head: Revision, oldest: int, now: int, keys: int, consumers: dict[str, Acked]
 ) -> HeadRecord:
-    agenda = head.agenda
-    figures = head.version, now, head.document.size, head.backlog, keys
-    summary = _SUMMARY.pack(*figures, agenda.held, bool(agenda.items))
+    agenda, size, has_work = head.agenda, head.document.size, bool(head.agenda.items)
+    summary = _SUMMARY.pack(head.version, now, size, head.backlog, keys, agenda.held, has_work)
     if consumers:
         summary += _encode(consumers)
     return _sealed_head(address, head.number, head.digest, oldest, summary, agenda.due)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from datetime import datetime
-from heapq import nsmallest
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -86,11 +85,12 @@ def pending(agenda: Agenda, now: int, limit: int) -> Pending:
 
 
 def _earliest(agenda: Agenda, now: int, limit: int) -> Pending:
-    effects = [item for item in agenda.items.values() if isinstance(item, Effect)]
-    timers = [item for item in agenda.items.values() if isinstance(item, Timer)]
+    effects = [item for item in agenda.items.values() if type(item) is Effect]
+    timers = [item for item in agenda.items.values() if type(item) is Timer]
+    # Items are held nearly in order, which makes a sort quicker than a heap.
     return Pending(
-        [_effect(agenda, each, now) for each in nsmallest(limit, effects, _in_order)],
-        [_timer(agenda, each, now) for each in nsmallest(limit, timers, _in_order)],
+        [_effect(agenda, each, now) for each in sorted(effects, key=_in_order)[:limit]],
+        [_timer(agenda, each, now) for each in sorted(timers, key=_in_order)[:limit]],
         len(effects),
         len(timers),
     )

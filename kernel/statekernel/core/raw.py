@@ -37,7 +37,7 @@ def deeper_than(data: bytes, limit: int) -> bool:
         return False
     text = data if type(data) is bytes else bytes(data)
     # A search is many times quicker than a count, and most payloads are flat.
-    if limit > 0 and b"[" not in text and text.rfind(b"{") <= 0:
+    if limit > 0 and ARRAY not in text and text.rfind(b"{") <= 0:
         return False
     if text.count(b"[") + text.count(b"{") <= limit:
         return False

@@ -72,10 +72,10 @@ class StateCodec(Generic[S]):
         for field in self.large:
             value = getattr(state, field.attribute)
             large[field.name] = field.commit(value, before.get(field.name), ops)
-        dumped = (
+        json, spare = (
             self._bound(large, self._dump, state) if large else self._codec.dump_with_copy(state)
         )
-        new = self._document(*dumped, large)
+        new = self._document(json, spare, large)
         if old is None or [*before] != [*new.fields]:
             return new, diff_documents(old, new) if old else []
         for name, value in new.outline.fields.items():

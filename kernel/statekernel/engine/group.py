@@ -122,8 +122,8 @@ def _append(
     key_count = max(0, (head.keys if head else 0) - len(forget)) + len(decision.keys)
     consumers = head.consumers if head else {}
     record = journal.write_head(address, decision.head, oldest, now, key_count, consumers)
-    records = decision.commits, snapshots, decision.keys, forget
-    append = Append(address, head.record if head else None, record, *records)
+    expected = head.record if head else None
+    append = Append(address, expected, record, decision.commits, snapshots, decision.keys, forget)
     return append, Head(record, decision.head, now, key_count, consumers)
 
 

@@ -92,7 +92,7 @@ class Connection:
         """Gives the statements that are being prepared, by the places of their results."""
         pq, names, preparing = self._pq, self._names, dict[int, str]()
         for at, (text, parameters) in enumerate(steps):
-            data, formats = list(map(values.encode, parameters)), [_BINARY] * len(parameters)
+            data, formats = values.encode(parameters), [_BINARY] * len(parameters)
             if names is None:
                 types = values.types_of(parameters)
                 pq.send_query_params(text.encode(), data, types, formats, _BINARY)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from struct import Struct
 from typing import Any, NamedTuple
 
@@ -45,14 +46,17 @@ def types_of(parameters: Row) -> list[int]:
     return [each.oid if type(each) is Array else _TYPE_OF[type(each)] for each in parameters]
 
 
-def encode(value: Any) -> bytes | None:
-    if type(value) is bytes or value is None:
-        return value
-    if type(value) is Array:
-        return value.data
-    if type(value) is int:
-        return value.to_bytes(8, signed=True)
-    return str.encode(value)
+_ENCODERS: dict[type, Callable[[Any], bytes | None]] = {
+    bytes: bytes.__bytes__,
+    int: Struct("!q").pack,
+    str: str.encode,
+    Array: attrgetter("data"),
+    type(None): lambda _: None,
+}
+
+
+def encode(parameters: Row) -> list[bytes | None]:
+    return [_ENCODERS[type(each)](each) for each in parameters]
 
 
 def rows_of(result: PGresult) -> list[Row]:
