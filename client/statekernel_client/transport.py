@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # Shorter than the worker's keep-alive, so that it never closes a connection under a request.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=30)
 _CONNECT_SECONDS = 10
+_PIECE_BYTES = 1 << 20
 
 
 class Attempt(msgspec.Struct, gc=False):
@@ -60,7 +61,7 @@ class Transport:
 
     def send(self, attempt: Attempt) -> Answer | Failure:
         try:
-            response = self._sync.handle_request(self._request(attempt))
+            response = self._sync.handle_request(self._request(_in_pieces(attempt)))
             try:
                 return _answer(response, response.read())
             finally:
@@ -118,6 +119,16 @@ class Transport:
             content=attempt.body,
             extensions=extensions,
         )
+
+
+def _in_pieces(attempt: Attempt) -> Attempt:
+    """httpcore copies what is left of a piece after each send, which is quadratic in its size."""
+    body = attempt.body
+    if not isinstance(body, bytes) or len(body) <= _PIECE_BYTES:
+        return attempt
+    pieces = (body[at : at + _PIECE_BYTES] for at in range(0, len(body), _PIECE_BYTES))
+    headers = {**attempt.headers, "content-length": str(len(body))}
+    return msgspec.structs.replace(attempt, headers=headers, body=pieces)
 
 
 def _answer(response: httpx.Response, body: bytes) -> Answer:

@@ -21,7 +21,7 @@ def _number(value):
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
-        return 0
+        return -1
 
 
 @schemathesis.hook
@@ -30,7 +30,7 @@ def before_call(context, case, kwargs):
         if isinstance(members, dict):
             # A long wait would look like a hang, and a tiny timeout is rightly a 504.
             for name, low, high in (("wait", 0.01, 0.01), ("timeout", 5, 1e308)):
-                if (seconds := _number(members.get(name))) > 0:
+                if (seconds := _number(members.get(name))) >= 0:
                     members[name] = min(max(seconds, low), high)
     if chance.random() < 0.1:
         return

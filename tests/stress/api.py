@@ -53,7 +53,7 @@ def main(schemathesis, *options):
         env = {"SCHEMATHESIS_HOOKS": str(HERE / "aim.py"), "NO_PROXY": "*"}
         status = subprocess.run(command, cwd=folder, env=os.environ | env, timeout=900).returncode
         metrics = client.get("/metrics").raise_for_status().text.splitlines()
-        print(*(line for line in metrics if line.startswith("statekernel_commits")), sep="\n")
+        print(*(line for line in metrics if line.startswith("statekernel_commits_total")), sep="\n")
         if crashed := "Traceback" in worker.output:
             print(worker.output)
         return status or int(crashed)

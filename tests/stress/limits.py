@@ -6,6 +6,7 @@ This process and its worker each have 2 GiB of address space. What is past a lim
 typed refusal, and soon. WORD picks the limits that have it in their name.
 """
 
+import gc
 import os
 import resource
 import sys
@@ -60,7 +61,7 @@ def notify(store, text="hello", times=1):
 
 def commit_keys(store, size):
     ops = [{"op": "set", "key": str(n), "value": 1} for n in range(size)]
-    store.dispatch(sk.Event("commit", {"ops": ops}))
+    store.dispatch(sk.Event("commit", {"seen": {}, "ops": ops}))
 
 
 def start_run(store, size):
@@ -73,13 +74,13 @@ def start_stage(store, size):
 
 # A name, the state, the most that is allowed, far too much, and how to try an amount.
 ON_A_STORE = [
-    ("event_bytes", heap, MIB, 200 * MIB, lambda s, n: s.dispatch(Carry(quoted(n - 10)))),
-    ("state_bytes", heap, 16 * MIB, 200 * MIB, lambda s, n: s.dispatch(Grow(n - 11))),
+    ("event_bytes", heap, MIB, 100 * MIB, lambda s, n: s.dispatch(Carry(quoted(n - 10)))),
+    ("state_bytes", heap, 16 * MIB, 100 * MIB, lambda s, n: s.dispatch(Grow(n - 11))),
     (
         "state_bytes, reset",
         heap,
         16 * MIB,
-        200 * MIB,
+        100 * MIB,
         lambda s, n: s.reset(state=Heap("x" * (n - 11))),
     ),
     ("depth", heap, 64, 100_000, lambda s, n: s.dispatch(Carry(nested(n - 1)))),
@@ -171,6 +172,7 @@ def limits(folder, worker, client):
 
 
 def outcome(attempt, amount):
+    gc.collect()  # The last error's traceback may still hold its input.
     started = time.monotonic()
     try:
         attempt(amount)

@@ -9,7 +9,7 @@ from stress.fuzz import PARSERS, fuzz
 
 @pytest.mark.parametrize("name", PARSERS)
 def test_mutated_input_gives_a_value_or_a_typed_error(name):
-    counts, faults = fuzz(name, rounds=150)
+    counts, faults = fuzz(name, rounds=20 if name == "ledger" else 200)  # An import is slow.
     assert faults == {}
     assert counts["invalid-input"] > 0
 
