@@ -155,7 +155,7 @@ def limits(folder, worker, client):
     for name, definition, most, far, attempt in ON_A_STORE:
         for place, where in places.items():
             yield f"{name}, {place}", most, far, partial(on_a_new_store, definition, where, attempt)
-    event, envelope = b'{"event":"carry","payload":{}}', 64 * KIB
+    event, envelope = b'{"event":"carry","payload":{}}', 64 * KIB + 6 * 512  # With a key.
     yield (
         "dispatch body",
         6 * MIB + envelope,
