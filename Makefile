@@ -7,15 +7,14 @@ PRINT_OPENAPI := $(BIN)/python -m statekernel_service.api.app
 # Without npm, the tests that need these skip.
 NODE_MODULES := $(if $(shell command -v npm),tests/js/node_modules examples/react/node_modules)
 
-.PHONY: run test check-install lint format generate bench torture
+.PHONY: run test check-install lint format generate bench torture stress
 
 run: $(VENV)/.runtime ## Serve the example, with its state in .state
 	STATEKERNEL_STATE_ROOT="$${STATEKERNEL_STATE_ROOT:-.state}" $(BIN)/statekernel serve examples/board.py
 
 test: $(VENV)/.dev $(NODE_MODULES)
-	@# Compiled once, in case the environment has each of the many processes do it again.
-	$(BIN)/python -m compileall -q -x node_modules kernel client service tests
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	@# With bytecode cached, as the tests start many processes. They wait a lot, hence the extra one.
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n 3 --dist loadgroup --no-loadscope-reorder
 
 check-install: ## Installs outside the checkout and uses each part; takes SOURCE=git and LOWEST=1
 	$(PYTHON) tests/install/check.py $(if $(SOURCE),--source $(SOURCE)) $(if $(LOWEST),--lowest)
@@ -41,6 +40,12 @@ bench: $(VENV)/.dev
 
 torture: $(VENV)/$(if $(filter-out sqlite,$(STORE)),.dev,.runtime) ## Takes STORE, KILLS and SEED; see docs/proof.md
 	PYTHONPATH=tests $(BIN)/python -m torture $(if $(STORE),--store $(STORE)) $(if $(KILLS),--kills $(KILLS)) $(if $(SEED),--seed $(SEED))
+
+stress: $(VENV)/.dev ## Fuzzes the parsers and the API, and tries each limit
+	PYTHONPATH=tests $(BIN)/python -m stress.fuzz 5000
+	PYTHONPATH=tests $(BIN)/python -m stress.limits
+	$(PYTHON) -m venv $(VENV)/schemathesis && $(VENV)/schemathesis/bin/pip install --quiet schemathesis
+	$(BIN)/python tests/stress/api.py $(VENV)/schemathesis/bin/schemathesis
 
 %/node_modules: %/package-lock.json
 	cd $* && npm ci --no-audit --no-fund

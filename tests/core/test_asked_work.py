@@ -146,3 +146,21 @@ def test_a_malformed_imported_outcome_blocks_no_write():
     store.work.release()
     assert store.dispatch(Ring("a")).revision == 4
     assert store.work.pending().timers[0].error == "invalid-event"
+
+
+@pytest.mark.parametrize(
+    ("ask", "budget"),
+    [
+        (lambda ctx: ctx.effect("a"), "pending_work"),
+        (lambda ctx: ctx.schedule(Ring(""), after=1), "pending_work"),
+        (lambda ctx: ctx.effect("a", "x" * 500_000), "state_bytes"),
+    ],
+)
+def test_a_reducer_is_stopped_once_it_asks_for_more_than_can_be_pending(memory_store, ask, budget):
+    def reduce(state, event, ctx):
+        for _ in range(10_001 if budget == "pending_work" else 40):
+            ask(ctx)
+        raise AssertionError("it was not stopped")
+
+    with pytest.raises(sk.BudgetExceeded, match=budget):
+        memory_store(defined(reduce)).dispatch(Ring(""))

@@ -35,7 +35,7 @@ def test_sixteen_processes_open_a_new_path_at_once(tmp_path):
         own = store.dispatch(Add(str(me)))
     print(once.revision, once.replayed, own.revision)"""
     with crowd(16, code) as processes:
-        for attempt in range(8):
+        for attempt in range(20):
             tell(processes, f"sqlite://{tmp_path}/{attempt}/root/state.db")
             first, replayed, own = zip(*map(str.split, hear(processes)), strict=True)
             assert set(first) == {"1"}

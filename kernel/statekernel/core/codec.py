@@ -1,6 +1,6 @@
 """Typed values to JSON and back, for msgspec, dataclass and pydantic types alike.
 
-What `dump` accepts, `decode` gives back equal. Anything else is a `Misfit` with its path.
+What `dump_with_copy` accepts, `decode` gives back equal. Anything else is a `Misfit` with its path.
 """
 
 from collections.abc import Callable
@@ -105,12 +105,8 @@ class Codec(Generic[T]):
         data = self._encode_as_is(value)
         return bytes(stored_form(value, data, _encode)) if self._needs_tidying else data
 
-    def dump(self, value: T) -> bytes:
-        """The stored form of any value, proved by reading it back."""
-        return self.dump_with_copy(value)[0]
-
     def dump_with_copy(self, value: T) -> tuple[bytes, T | None]:
-        """Also the copy that was read back, if that is just what `decode` would give."""
+        """The stored form, proved by reading it back; and that copy, if `decode` gives the same."""
         if self._is_plain:
             try:
                 back = self._decode(self._encode(value))

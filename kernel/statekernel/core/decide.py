@@ -43,7 +43,8 @@ _skipped = attrgetter("skipped")
 _sorted = msgspec.json.Encoder(order="sorted").encode
 
 
-class Decision(msgspec.Struct, gc=False):
+# Not `gc=False`: a refusal's traceback leads back here, and that cycle would never be freed.
+class Decision(msgspec.Struct):
     head: Revision
     commits: list[CommitRecord] = []
     snapshots: list[Revision] = []

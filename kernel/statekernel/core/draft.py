@@ -53,7 +53,7 @@ class Draft(msgspec.Struct, gc=False):
         """Run the reducer. `edits` are committed with the event, ahead of what it asks for."""
         head = self.head
         origin = self.address, head.digest, event.name, event.payload
-        freeze = WorkFreezer(self.definition)
+        freeze = WorkFreezer(self.definition, head.agenda)
         ctx = Context(head.number + 1, self.write.actor, self.now, origin, freeze)
         document, ops, reply = reduce_event(self.definition, head.document, event, ctx)
         if not ctx._skipped:

@@ -105,9 +105,12 @@ class WorkFreezer(Struct, gc=False):
     """A `Freezer` that keeps to a definition's events and budgets."""
 
     definition: Definition[Any, Any]
+    pending: Agenda
+    count: int = 0
+    size: int = 0
 
     def payload(self, effect: str, value: object) -> bytes:
-        return _answer(self.definition, value, f"the payload of {effect}")
+        return self._counted(_answer(self.definition, value, f"the payload of {effect}"))
 
     def event(self, value: object) -> tuple[str, bytes]:
         try:
@@ -116,7 +119,18 @@ class WorkFreezer(Struct, gc=False):
             message = f"the reducer scheduled what cannot be sent: {error.message}"
             raise InvalidState(message, path=error.path) from None
         self.definition.budgets.check_value(event.payload, "the scheduled event")
-        return event.name, event.payload
+        return event.name, self._counted(event.payload)
+
+    def _counted(self, data: bytes) -> bytes:
+        """A reducer is stopped once it has asked for more than could ever be pending."""
+        budgets = self.definition.budgets
+        self.count += 1
+        self.size += len(data)
+        if self.count > max(budgets.replayable("pending_work"), len(self.pending.items)):
+            raise budgets.exceeded("pending_work", "the number of effects and timers asked for")
+        if self.size > max(budgets.replayable("state_bytes"), self.pending.size):
+            raise budgets.exceeded("state_bytes", "the work asked for")
+        return data
 
 
 def _answer(definition: Definition[Any, Any], value: Any, what: str) -> bytes:
