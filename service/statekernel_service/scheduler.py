@@ -23,7 +23,7 @@ from statekernel_service.catalog import Catalog
 from statekernel_service.due_work import DueWork, Plan
 from statekernel_service.options import Options
 
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.035  # As long as the 50 ms bound allows, since each look costs an idle worker.
 _QUIET_SECONDS = 1.0  # Where every write is heard of, only a jump of the clock needs a look.
 _GATHERING_SECONDS = 0.005
 _REST_FACTOR = 10  # However many instances wait, looking at them takes a tenth of a core.
