@@ -1,6 +1,6 @@
 """Fork, export and import. A copy keeps cursors, keys and payloads, and is whole or absent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
@@ -83,15 +83,21 @@ def export(reader: Reader, address: Address, head: HeadRecord) -> Iterator[bytes
 
 
 def import_lines(
-    engine: Engine, lines: Iterable[bytes], *, instance: str | None = None, replace: bool = False
+    engine: Engine,
+    lines: Iterable[bytes],
+    *,
+    instance: str | None = None,
+    replace: bool = False,
+    held: Mapping[Address, int] | None = None,
 ) -> list[Copied]:
     """Store every instance in an export, or none. Other writers wait until it ends.
 
     `instance` renames what is imported. An instance that exists with another head is a conflict,
-    unless `replace` is set.
+    unless `replace` is set. All pending work is held, unless `held` gives an instance's last
+    revision whose work is.
     """
     with engine.turn(()) as turn:
-        importer = _Importer(turn, instance, replace)
+        importer = _Importer(turn, instance, replace, held or {})
         for number, text in enumerate(lines, 1):
             try:
                 if (line := archive.read_line(text)) is not None:
@@ -158,8 +164,10 @@ class _Unpacker:
 
 
 class _Importer:
-    def __init__(self, turn: Turn, instance: str | None, replace: bool) -> None:
-        self._turn, self._instance, self._replace = turn, instance, replace
+    def __init__(
+        self, turn: Turn, instance: str | None, replace: bool, held: Mapping[Address, int]
+    ) -> None:
+        self._turn, self._instance, self._replace, self._held = turn, instance, replace, held
         self._address = Address("", "")
         self._existing: HeadRecord | None = None
         self._last_key, self._payloads = b"", _Unpacker()
@@ -207,7 +215,7 @@ class _Importer:
                 raise InvalidInput(
                     "the consumers are too many, or one has a name that is not valid"
                 )
-            head = loader.finish(line.consumers)
+            head = loader.finish(line.consumers, self._held.get(self._address))
             found = head.revision, head.digest.hex(), loader.key_count
             if found != (line.revision, line.digest, line.keys):
                 raise InvalidInput("commits or keys before this `end` line are missing")

@@ -9,6 +9,7 @@ from statekernel import Corrupt, InvalidInput, UnknownState
 from statekernel.core.reports import Progress
 from statekernel.drivers.sqlite import backup as copies
 from statekernel.drivers.sqlite.database import check_platform
+from statekernel.drivers.sqlite.moved import check_not_moved
 from statekernel.locations import make_private_folder, sync_folder
 from statekernel_service.care import damage, data_archive
 from statekernel_service.care.files import aside_name, scratch_beside
@@ -83,6 +84,7 @@ def restore(
     if not os.path.isfile(file):
         raise InvalidInput(f"there is no file at {file}")
     check_platform(path)
+    check_not_moved(path)
     copies.check_not_foreign(path)
     make_private_folder(os.path.dirname(path))
     with scratch_beside(path) as scratch:

@@ -10,7 +10,7 @@ from statekernel.core.journal import damaged
 from statekernel.core.names import Address
 from statekernel.core.reports import Progress
 from statekernel.drivers.base import Reader
-from statekernel.drivers.sqlite import database, inspection
+from statekernel.drivers.sqlite import database, inspection, moved
 from statekernel.drivers.sqlite.transactions import stream_of
 from statekernel.engine import audit, history
 from statekernel.workspace import workspace_id
@@ -73,7 +73,8 @@ def names_in(reader: Reader) -> list[Address]:
 
 
 def is_stored(path: str) -> bool:
-    """A log without its database is a damaged store, not the lack of one."""
+    """A log without its database is a damaged store, not the lack of one. A moved one raises."""
+    moved.check_not_moved(path)
     return any(database.identity(path + suffix) is not None for suffix in ("", "-wal"))
 
 

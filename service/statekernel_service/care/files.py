@@ -6,9 +6,11 @@ import secrets
 import time
 from tempfile import TemporaryDirectory
 
+from statekernel.drivers.sqlite import moved
 from statekernel.drivers.sqlite.backup import SUFFIXES
 
 _ASIDE = r"-aside-\d{8}T\d{6}Z-[0-9a-f]{8}(-wal|-shm|-gate|-turn|\.jsonl)?"
+_MOVED = f"{moved.MARKER}|({moved.UNFINISHED}|{moved.FINISHED})(-wal|-shm)?"
 _SCRATCH = "-scratch-[a-z0-9_]{8}"
 
 
@@ -28,7 +30,7 @@ def files_of(database: str) -> list[str]:
     folder, name = os.path.split(database)
     if not os.path.isdir(folder):
         return []
-    file = re.escape(name) + f"({'|'.join([*SUFFIXES, _ASIDE])})"
+    file = re.escape(name) + f"({'|'.join([*SUFFIXES, _ASIDE, _MOVED])})"
     with os.scandir(folder) as entries:
         return sorted(
             entry.path

@@ -12,7 +12,7 @@ from fcntl import LOCK_EX, LOCK_NB, flock
 import msgspec
 
 from statekernel import InvalidInput, Unavailable
-from statekernel.drivers.sqlite import backup
+from statekernel.drivers.sqlite import backup, moved
 from statekernel.kits.folders import sweeping
 from statekernel.kits.folders.folder import DATA
 from statekernel_client import discovery
@@ -74,6 +74,11 @@ def _plan(doomed: list[str], root: str | None) -> list[str]:
 def _unused(path: str, root: str | None) -> Iterator[list[str]]:
     """Gives our files, while no worker can start and no program can open the database."""
     ours = files_of(path)
+    if moved.destination(path) is not None:
+        if moved.is_unfinished(path):
+            raise Unavailable(moved.advice(path))
+        # Without the marker, a program that lacks the URL would start a second history here.
+        ours = [name for name in ours if name != path + moved.MARKER]
     with ExitStack() as stack:
         if root is not None:
             written = (discovery.ANNOUNCEMENT, discovery.TOKEN)

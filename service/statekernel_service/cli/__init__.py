@@ -24,6 +24,7 @@ _COMMANDS = {
     "consumer": ("consumer",),
     "upkeep": ("fork", "rm", "prune", "verify"),
     "transfer": ("export", "import"),
+    "move": ("move",),
     "payload": ("payload",),
     "ledger": ("ledger",),
     "care": ("backup", "restore", "doctor", "repair", "purge"),

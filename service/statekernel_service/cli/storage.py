@@ -10,7 +10,7 @@ from statekernel.connect import Target
 from statekernel.core import archive
 from statekernel.core.names import Address
 from statekernel.core.reports import Copied
-from statekernel.drivers.sqlite import database
+from statekernel.drivers.sqlite import database, moved
 from statekernel.drivers.sqlite.driver import path_of
 from statekernel.engine import history, transfer
 from statekernel.engine.engine import Engine
@@ -84,6 +84,8 @@ class _Embedded:
         return self._opened
 
     def exists(self) -> bool:
+        if self._path:
+            moved.check_not_moved(self._path)
         # A log without its database is damage, which opening reports.
         return not self._path or any(
             database.identity(f"{self._path}{end}") for end in ("", "-wal")

@@ -71,6 +71,12 @@ def seal(copy: str) -> None:
         connection.pragma("journal_mode", "delete")
 
 
+def fold_log(path: str) -> None:
+    """Leave all of the store in its one file, unless a program has it open."""
+    with translated(path):
+        _connect(path).close()
+
+
 def _raw(path: str) -> apsw.VFSFile:
     return apsw.VFSFile("", path, [apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_MAIN_DB, 0])
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import apsw
 
-from statekernel.drivers.sqlite import generated
+from statekernel.drivers.sqlite import generated, moved
 from statekernel.drivers.sqlite.failures import damaged_file
 from statekernel.errors import Unavailable, VersionMismatch
 from statekernel.locations import open_private_file, sync_folder
@@ -70,6 +70,7 @@ def create(path: str) -> None:
     """
     if identity(path) is not None:
         return
+    moved.check_not_moved(path)
     if identity(path + "-wal") is not None:
         raise damaged_file(
             path, "it is missing, but its log is there; to start afresh remove the log"
@@ -99,6 +100,7 @@ def check_present(path: str) -> int:
     try:
         status = os.stat(path)
     except FileNotFoundError:
+        moved.check_not_moved(path)
         raise Unavailable(f"{path} was deleted; restore it, or restart this program") from None
     # SQLite would take an empty file for a new database, and delete the log beside it.
     if status.st_size < 512:

@@ -9,7 +9,7 @@ import apsw
 
 from statekernel.core.names import Address
 from statekernel.drivers.base import Driver, Reader
-from statekernel.drivers.sqlite import database
+from statekernel.drivers.sqlite import database, moved
 from statekernel.drivers.sqlite.failures import FAILURES, translate
 from statekernel.drivers.sqlite.pool import Pool
 from statekernel.drivers.sqlite.transactions import SqliteReader, SqliteTurn
@@ -44,6 +44,7 @@ class SqliteDriver(Driver):
             raise
 
     def _create(self) -> None:
+        moved.check_not_moved(self.location)  # A move holds the turn for as long as it copies.
         make_private_folder(os.path.dirname(self.location))
         ticket = object()
         if not self._turnstile.acquire(ticket, database.BUSY_MILLISECONDS / 1000):

@@ -1,0 +1,34 @@
+"""`statekernel move`: from SQLite to a server, leaving nothing behind that can be written."""
+
+from functools import partial
+from typing import Annotated
+
+from typer import Argument
+
+from statekernel import connect
+from statekernel_service.care import moving
+from statekernel_service.care.places import one_place, one_root
+from statekernel_service.cli import options, output, storage
+
+
+def move(
+    url: Annotated[str, Argument(metavar="URL", help="The server, such as postgresql://…")],
+    app: options.App = None,
+    yes: options.Yes = False,
+    as_json: options.Json = False,
+) -> None:
+    """Move a whole SQLite store to Postgres or Redis, and close the old one."""
+    source = connect.configured_target(None)
+    if source is None or source.scheme != "sqlite":  # The variable may name the server already.
+        source = storage.target_in(one_root(app))
+    path = one_place(app, source.url).sqlite()
+    done = moving.move(path, connect.Target(url, "url"), partial(output.confirm, yes=yes))
+    what = (
+        "It had already moved" if done.instances is None else f"Moved {done.instances} instance(s)"
+    )
+    kept = f" The old database is {done.aside}." if done.aside else ""
+    text = (
+        f"{what} to {done.location}.{kept} Set STATEKERNEL_URL for every program. Role tokens do "
+        "not move: make new ones with `statekernel token create`."
+    )
+    output.report(done, text, as_json)

@@ -1,0 +1,112 @@
+"""`statekernel move` leaves one store that can be written, however it ends."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import statekernel as sk
+from failover.journal_app import JOURNAL, Noted, reminder_of
+from statekernel_service.cli import run
+
+KILLED_AT_RENAME = """
+import os, signal, sys
+from statekernel_service.cli import run
+real, (suffix, when, url) = os.rename, sys.argv[1:]
+def rename(old, new):
+    if when == "after" or not new.endswith(suffix):
+        real(old, new)
+    if new.endswith(suffix):
+        os.kill(os.getpid(), signal.SIGKILL)
+os.rename = rename
+run(["move", url, "--yes"])
+"""
+KILLED_AFTER_A_WRITE = """
+import os, statekernel as sk
+from failover.journal_app import JOURNAL, Noted
+store = sk.open(JOURNAL, instance="main")
+store.dispatch(Noted("only in the log"))
+os._exit(0)
+"""
+
+
+def opened(instance="main", url=None):
+    return sk.open(JOURNAL, instance=instance, url=url)
+
+
+def python(script, *arguments):
+    paths = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.run([sys.executable, "-c", script, *arguments], env=paths).returncode
+
+
+@pytest.mark.parametrize("server", ["postgres", "redis_server"])
+def test_a_move_keeps_history_and_work_and_closes_the_old_store(
+    server, request, state_root, tmp_path, fixed_clock, capsys
+):
+    url, backup = request.getfixturevalue(server).fresh_url(), str(tmp_path / "backup")
+    event = Noted("one", remind_after=60)
+    with opened() as store:
+        cursor = store.dispatch(event, key="k").cursor
+        store.fork("held").close()
+        assert run(["move", url, "--yes"]) == 6
+        assert "open; stop it first" in capsys.readouterr().err
+    assert run(["backup", backup]) == 0
+    assert run(["move", url]) == 9
+    capsys.readouterr()
+
+    assert run(["move", url, "--yes", "--json"]) == 0
+    done = json.loads(capsys.readouterr().out)
+    assert (done["instances"], done["aside"]) == (2, str(state_root / "state.db-moved"))
+    fixed_clock.advance(60)
+    for instance, entries in ("main", ["one", reminder_of("one")]), ("held", ["one"]):
+        with opened(instance, url) as store:
+            assert store.dispatch(event, key="k").cursor == cursor
+            store.work.fire_timers()
+            assert list(store.read().state.entries) == entries
+
+    for words in ["ls"], ["doctor"], ["restore", backup, "--yes"], ["get", JOURNAL.name]:
+        assert run(words) != 0
+        assert f"has moved to {done['location']}" in "".join(capsys.readouterr())
+    assert run(["move", url]) == 0
+    assert run(["purge", "--yes"]) == 0
+    assert os.listdir(state_root) == ["state.db-moved-to"]
+    with pytest.raises(sk.Unavailable, match="set STATEKERNEL_URL"):
+        opened()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "when"), [("-moving", "before"), ("-moving", "after"), ("-moved", "before")]
+)
+def test_a_killed_move_loses_nothing_and_a_rerun_finishes(suffix, when, postgres):
+    url, entries = postgres.fresh_url(), ["only in the log", "later"]
+    assert python(KILLED_AFTER_A_WRITE) == 0
+    assert python(KILLED_AT_RENAME, suffix, when, url) == -signal.SIGKILL
+    if (suffix, when) == ("-moving", "after"):
+        with pytest.raises(sk.Unavailable, match="is unfinished"):
+            opened()
+        assert run(["purge", "--yes"]) == run(["move", postgres.fresh_url(), "--yes"]) == 6
+        entries.pop()
+    else:
+        with opened(url=url if suffix == "-moved" else None) as store:
+            store.dispatch(Noted("later"))
+    assert run(["move", url, "--yes"]) == 0
+    with opened(url=url) as store:
+        assert list(store.read().state.entries) == entries
+    with pytest.raises(sk.Unavailable, match="has moved"):
+        opened()
+
+
+def test_an_undone_move_works_as_before_and_is_not_laid_over_its_copy(postgres, state_root, capsys):
+    url = postgres.fresh_url()
+    with opened() as store:
+        store.dispatch(Noted("one"))
+    assert run(["move", url, "--yes"]) == 0
+    (state_root / "state.db-moved").rename(state_root / "state.db")
+    (state_root / "state.db-moved-to").unlink()
+    assert run(["move", url, "--yes"]) == 2
+    assert "already has 1 of these instances" in capsys.readouterr().err
+    with opened() as store:
+        assert store.dispatch(Noted("two")).revision == 2
