@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import threading
 import weakref
 
 import pytest
@@ -13,6 +14,8 @@ KEYS = kv.define("t.kv")
 
 
 def test_a_refusal_and_the_input_in_its_traceback_are_freed():
+    others = threading.enumerate()
+
     async def refuse():
         store = sk.open_async(KEYS, instance="a")
         try:
@@ -26,5 +29,8 @@ def test_a_refusal_and_the_input_in_its_traceback_are_freed():
         store.dispatch(kv.Set("a", "x" * 100_000))
     refusals = [weakref.ref(refused.value), asyncio.run(refuse())]
     del refused
+    for thread in threading.enumerate():
+        if thread.name.startswith("statekernel-commit") and thread not in others:
+            thread.join(30)  # It holds its last group for a moment after answering.
     gc.collect()
     assert [refusal() for refusal in refusals] == [None, None]
