@@ -2,6 +2,8 @@
 
 import os
 
+from statekernel.locations import sync_folder
+
 DRAFT_SUFFIX = ".new"
 
 
@@ -15,8 +17,4 @@ def replace(folder: str, name: str, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     os.replace(path + DRAFT_SUFFIX, path)
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(descriptor)  # Or a power cut could bring the old content back.
-    finally:
-        os.close(descriptor)
+    sync_folder(folder)  # Or a power cut could bring the old content back.

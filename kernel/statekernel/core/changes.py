@@ -15,6 +15,11 @@ MAX_LIMIT = 10_000
 PAGE_BYTES = 4 << 20
 
 
+def check_limit(limit: int) -> None:
+    if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
+        raise InvalidInput(f"limit is a whole number from 1 to {MAX_LIMIT}")
+
+
 class Change(msgspec.Struct, frozen=True):
     """One commit. `patch` is the RFC 6902 patch from the revision before."""
 
@@ -55,8 +60,7 @@ class PageQuery(msgspec.Struct, frozen=True, gc=False):
     before: Position | None = None
 
     def __post_init__(self) -> None:
-        if type(self.limit) is not int or not 1 <= self.limit <= MAX_LIMIT:
-            raise InvalidInput(f"limit is a whole number from 1 to {MAX_LIMIT}")
+        check_limit(self.limit)
 
     def following(self, page: Page) -> "PageQuery":
         """The same question about what came after `page`."""

@@ -9,14 +9,13 @@ import msgspec
 
 from statekernel.core import journal, raw
 from statekernel.core.agenda import Agenda, Effect, Timer, parse_edits
-from statekernel.core.changes import MAX_LIMIT
+from statekernel.core.changes import check_limit
 from statekernel.core.decide import Ruling
 from statekernel.core.definition import Definition
 from statekernel.core.journal import Revision, to_datetime
 from statekernel.core.names import Address
 from statekernel.core.work import fires
 from statekernel.core.writes import Write
-from statekernel.errors import InvalidInput
 
 _UNATTENDED = 10_000_000  # Microseconds that an effect may be ready before it is reported.
 _in_order = attrgetter("due", "revision", "place")
@@ -79,8 +78,7 @@ class Preview(msgspec.Struct, frozen=True):
 
 
 def pending(agenda: Agenda, now: int, limit: int) -> Pending:
-    if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
-        raise InvalidInput(f"limit is a whole number from 1 to {MAX_LIMIT}")
+    check_limit(limit)
     return _earliest(agenda, now, limit)
 
 
