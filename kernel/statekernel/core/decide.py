@@ -6,7 +6,7 @@ reducer. Writes are decided one after another, each against what the earlier one
 write leaves nothing behind, its key included.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import zip_longest
 from operator import attrgetter
@@ -62,7 +62,7 @@ def decide(
     definition: Definition[Any, Any],
     address: Address,
     head: Revision,
-    writes: Sequence[Write],
+    writes: Iterable[Write],
     stored_keys: Sequence[KeyRecord],
     now: int,
     parts: "ReadParts",

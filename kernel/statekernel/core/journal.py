@@ -135,6 +135,11 @@ def genesis(version: int, initial: Document, random: bytes) -> Revision:
     return Revision(0, mark + random[: 32 - MARK_BYTES], version, initial)
 
 
+def write_genesis(address: Address, start: Revision) -> tuple[CommitRecord, SnapshotRecord]:
+    """Revision 0 is a snapshot. Its commit has no body, and only starts the chain."""
+    return CommitRecord(0, start.digest, b""), write_snapshot(address, start)
+
+
 def chain_digest(previous: bytes, number: int, body: bytes) -> bytes:
     return sha256(b"%b%d%b" % (previous, number, body)).digest()
 

@@ -14,7 +14,7 @@ import msgspec
 
 from statekernel.core.names import Address
 from statekernel.drivers.base import HeadMoved, Turn
-from statekernel.engine.group import Job, stage
+from statekernel.engine.group import Job, gather, stage
 from statekernel.errors import StateError
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ class Committer:
                 if turn is None:
                     return
             with turn:
-                if moved := stage(turn, self._engine.heads, [waiting.job for waiting in group]):
+                if moved := stage(turn, self._engine.heads, *gather([w.job for w in group])):
                     await self._commit(turn, alone=len(group) == 1)
         except HeadMoved:
             return

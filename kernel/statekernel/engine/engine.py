@@ -9,7 +9,7 @@ from statekernel.core.names import Address
 from statekernel.core.stored import HeadRecord
 from statekernel.drivers.base import Driver, HeadMoved, Turn
 from statekernel.engine.feed import Feed
-from statekernel.engine.group import Job, stage
+from statekernel.engine.group import Job, gather, stage
 from statekernel.engine.heads import Head, Heads
 from statekernel.errors import Corrupt, DeadlineExceeded, StateError, Unavailable
 from statekernel.locations import ignored_settings
@@ -43,11 +43,7 @@ class Engine:
 
     def run(self, jobs: list[Job], timeout: float) -> Collection[Address]:
         """Give each job its result, but for the instances given back: theirs must try again."""
-        wanted: dict[Address, list[bytes]] = {}
-        for job in jobs:
-            keys = wanted.setdefault(job.address, [])
-            if job.write.key is not None:
-                keys.append(job.write.key.encode())
+        groups, wanted = gather(jobs)
         missed: Collection[Address] = ()
         try:
             turn = self.driver.group_turn(wanted, timeout)
@@ -56,7 +52,8 @@ class Engine:
             with turn:
                 if missed := turn.missed:
                     jobs = [job for job in jobs if job.address not in missed]
-                if moved := stage(turn, self.heads, jobs):
+                    groups, wanted = gather(jobs)
+                if moved := stage(turn, self.heads, groups, wanted):
                     turn.commit()
         except HeadMoved:
             return wanted

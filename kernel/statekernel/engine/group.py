@@ -5,7 +5,9 @@ subscriber learns of the group before it is synced.
 """
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -16,11 +18,14 @@ from statekernel.core.decide import Decision, decide
 from statekernel.core.definition import Definition
 from statekernel.core.names import Address
 from statekernel.core.retention import KEEP_ALL
-from statekernel.core.stored import Append, CommitRecord, SnapshotRecord
+from statekernel.core.stored import Append, SnapshotRecord
 from statekernel.core.writes import Outcome, Write
-from statekernel.drivers.base import Turn
+from statekernel.drivers.base import Turn, Wanted
 from statekernel.engine.heads import Head, Heads
 from statekernel.errors import Corrupt, OutcomeUnknown, StateError, outcome_unknown
+
+_write = attrgetter("write")
+_cancelled = attrgetter("write.deadline.cancelled")
 
 
 class Job(msgspec.Struct, eq=False):
@@ -44,37 +49,52 @@ class Job(msgspec.Struct, eq=False):
         return self.result
 
 
-def stage(turn: Turn, heads: Heads, jobs: list[Job]) -> list[tuple[Address, Head]]:
-    """Decide every job and append the result, uncommitted. Gives the heads that would follow."""
-    by_instance: dict[Address, list[Job]] = {}
+def gather(jobs: list[Job]) -> tuple[dict[Address, list[Job]], Wanted]:
+    """Each instance's jobs, and the keys that they carry."""
+    groups: dict[Address, list[Job]] = {}
+    wanted: dict[Address, list[bytes]] = {}
     for job in jobs:
-        by_instance.setdefault(job.address, []).append(job)
-    appends, moved = [], []
-    for address, group in by_instance.items():
-        if staged := _decide(turn, heads, group):
+        address, key = job.address, job.write.key
+        if address not in groups:
+            groups[address], wanted[address] = [], []
+        groups[address].append(job)
+        if key is not None:
+            wanted[address].append(key.encode())
+    return groups, wanted
+
+
+def stage(
+    turn: Turn, heads: Heads, groups: dict[Address, list[Job]], wanted: Wanted
+) -> list[tuple[Address, Head]]:
+    """Decide every job and append the result, uncommitted. Gives the heads that would follow."""
+    appends, moved, jobs = [], [], []
+    for address, group in groups.items():
+        jobs += group
+        if staged := _decide(turn, heads, group, wanted[address]):
             appends.append(staged[0])
             moved.append((address, staged[1]))
-    wanted = []
-    for job in jobs:
-        if job.write.deadline.cancelled:
-            job.result = job.write.deadline.exceeded("or was cancelled")
-        else:
-            wanted.append(job)
-    if len(wanted) < len(jobs):
+    if any(map(_cancelled, jobs)):
         # One may have been cancelled after it was decided, so decide the rest again without it.
-        return stage(turn, heads, wanted)
+        return stage(turn, heads, *gather(_without_cancelled(jobs)))
     if appends:
         turn.append(appends)
     return moved
 
 
-def _decide(turn: Turn, heads: Heads, jobs: list[Job]) -> tuple[Append, Head] | None:
-    definition, address = jobs[0].definition, jobs[0].address
-    writes, wanted = [], []
+def _without_cancelled(jobs: list[Job]) -> list[Job]:
+    rest = []
     for job in jobs:
-        writes.append(job.write)
-        if job.write.key is not None:
-            wanted.append(job.write.key.encode())
+        if _cancelled(job):
+            job.result = job.write.deadline.exceeded("or was cancelled")
+        else:
+            rest.append(job)
+    return rest
+
+
+def _decide(
+    turn: Turn, heads: Heads, jobs: list[Job], wanted: Collection[bytes]
+) -> tuple[Append, Head] | None:
+    definition, address = jobs[0].definition, jobs[0].address
     try:
         head = heads.current(turn, address)
         known = turn.keys(address, wanted)
@@ -84,7 +104,7 @@ def _decide(turn: Turn, heads: Heads, jobs: list[Job]) -> tuple[Append, Head] | 
         return None
     base = head.revision if head else genesis(definition)
     now = clock.now()
-    decision = decide(definition, address, base, writes, known, now, turn.parts)
+    decision = decide(definition, address, base, map(_write, jobs), known, now, turn.parts)
     for job, result in zip(jobs, decision.outcomes, strict=True):
         job.result = result
     if not decision.commits:
@@ -108,8 +128,9 @@ def _append(
     snapshots: list[SnapshotRecord] = []
     forget: list[bytes] = []
     if head is None:
-        decision.commits.insert(0, CommitRecord(0, base.digest, b""))
-        decision.snapshots.insert(0, base)
+        commit, snapshot = journal.write_genesis(address, base)
+        decision.commits.insert(0, commit)
+        snapshots.append(snapshot)
     elif definition.retention is not KEEP_ALL and _step_is_due(definition, head, decision, now):
         from statekernel.engine import pruning  # Most hooks never need it.
 

@@ -15,7 +15,7 @@ from statekernel.core.definition import Definition
 from statekernel.core.journal import Revision
 from statekernel.core.keys import check_key
 from statekernel.core.names import Address
-from statekernel.core.stored import Append, CommitRecord, HeadRecord
+from statekernel.core.stored import Append, HeadRecord
 from statekernel.core.writes import Outcome, Write
 from statekernel.drivers.base import Reader
 from statekernel.engine import history
@@ -181,11 +181,8 @@ class Instance:
             return head, []
         start = genesis(self.defined())
         head = journal.write_head(self.address, start, 0, clock.now(), 0, {})
-        records = (
-            [CommitRecord(0, start.digest, b"")],
-            [journal.write_snapshot(self.address, start)],
-        )
-        return head, [Append(self.address, None, head, *records)]
+        commit, snapshot = journal.write_genesis(self.address, start)
+        return head, [Append(self.address, None, head, [commit], [snapshot])]
 
     def _page(self, query: PageQuery) -> Page:
         with self.engine.driver.reader() as reader:
