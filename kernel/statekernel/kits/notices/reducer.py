@@ -25,19 +25,17 @@ from statekernel.kits.notices.schema import (
     Withdraw,
 )
 from statekernel.kits.notices.wording import LONGEST_LINE, line_length
-from statekernel.kits.settings import check_counts
+from statekernel.kits.settings import check_counts, self_limiting
 
 _OWNER = "owner"
-_PENDING = 1000
-# Above any notice with its index entries, so that the counts are the only limits ever met.
-_NOTICE_BYTES = 32 << 10
+_NOTICE_BYTES = 32 << 10  # Above any notice with its index entries.
 _RETENTION = sk.Retention(revisions=1000, keys=10_000)
 
 
 def define(
     name: str,
     *,
-    max_pending: int = _PENDING,
+    max_pending: int = 1000,
     max_per_recipient: int = 50,
     lifetime: sk.Lifetime = "workspace-durable",
     retention: sk.Retention = _RETENTION,
@@ -45,8 +43,6 @@ def define(
 ) -> sk.Definition[Mail, Event]:
     """A mailbox. Past either limit on pending notices, `send` is refused."""
     check_counts(max_pending=max_pending, max_per_recipient=max_per_recipient)
-    # An attempt enlarges a notice, and a mailbox filled by default must drain under lower limits.
-    room = (max(max_pending, _PENDING) + boxes.KEPT_COUNT) * _NOTICE_BYTES
 
     def reduce(mail: Mail, event: Event, ctx: sk.Context) -> None:
         match event:
@@ -79,7 +75,7 @@ def define(
         },
         reduce=reduce,
         lifetime=lifetime,
-        budgets=sk.Budgets(state_bytes=room),
+        budgets=self_limiting((max_pending + boxes.KEPT_COUNT) * _NOTICE_BYTES),
         retention=retention,
         writers=writers,
     )
