@@ -1,14 +1,19 @@
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 import statekernel as sk
-from statekernel.drivers.redis import scripts
+from servers import ReplyDropper
+from statekernel.drivers.redis import RedisDriver, scripts
 from statekernel.drivers.redis.senders import Senders
+from statekernel.drivers.redis.server import ReplyLost, Server
 from statekernel.drivers.redis.turn import RedisTurn
+from statekernel.testing import open_on
 from statekernel.testing.conformance.samples import SHELF, TALLY, TALLY_2, Add, Put, Take
 
 COMMIT = scripts.COMMIT.sha.encode()
@@ -164,3 +169,86 @@ def test_parent_and_child_of_a_fork_both_write(url, shelf):
         if not child:
             os._exit(status)
     assert (os.waitpid(child, 0)[1], store.read().state.count) == (0, 41)
+
+
+@pytest.fixture
+def evicting(own_server, stack, admin, monkeypatch):
+    """Two stores on one instance. `lose_reply` has `meanwhile` run before the first one resends."""
+    server = own_server(appendonly="no", maxmemory_policy="volatile-lru")
+    proxy, control = stack.enter_context(ReplyDropper(server.port)), admin(server.url)
+    store, other, first = (
+        stack.enter_context(open_on(partial(RedisDriver, url), SHELF, instance=instance))
+        for url, instance in [
+            (proxy.through(server.url), "a"),
+            (server.url, "a"),
+            (server.url, "b"),
+        ]
+    )
+    first.dispatch(Put("loads the scripts"))
+    resend = Senders._resend
+
+    def evict():
+        control.config_set("maxmemory", 1)
+        while control.keys("*receipt*"):
+            pass
+        control.config_set("maxmemory", 0)
+
+    def lose_reply(*meanwhile):
+        def late_resend(*arguments):
+            for act in meanwhile:
+                act()
+            return resend(*arguments)
+
+        monkeypatch.setattr(Senders, "_resend", late_resend)
+        proxy.drop_next_reply(COMMIT)
+
+    return store, other, evict, lose_reply
+
+
+def test_a_resend_is_a_success_until_its_receipt_is_evicted_and_then_unknown(evicting):
+    store, other, evict, lose_reply = evicting
+    lose_reply()
+    assert store.dispatch(Put("a")).revision == 1
+    lose_reply(evict)
+    with pytest.raises(sk.OutcomeUnknown):
+        store.dispatch(Put("b"))
+    assert other.read().revision == 2
+
+
+def test_a_resend_without_its_receipt_does_not_bring_back_a_deleted_instance(evicting):
+    store, other, evict, lose_reply = evicting
+    lose_reply(other.delete, evict)
+    with pytest.raises(sk.OutcomeUnknown):
+        store.dispatch(Put("a"))
+    assert other.read().revision == 0
+
+
+def test_a_commit_that_never_reached_an_evicting_server_is_stored_once(evicting, monkeypatch):
+    store, other, evict, _ = evicting
+    store.dispatch(Put("a"))
+    call_once = Server.call_once
+
+    def lose_commit(server, what, *rest):
+        if what is scripts.COMMIT:
+            evict()
+            raise ReplyLost("hung up")
+        return call_once(server, what, *rest)
+
+    monkeypatch.setattr(Server, "call_once", lose_commit)
+    assert (store.dispatch(Put("b")).revision, other.read().revision) == (2, 2)
+
+
+def test_a_resend_after_its_receipt_has_expired_is_unknown(url, proxy, shelf, admin, monkeypatch):
+    store, resend, now = shelf(proxy.through(url)), Senders._resend, time.time
+
+    def resend_after_a_long_sleep(senders, *arguments):
+        admin(url).delete(*admin(url).keys(f"{senders._server.url.prefix}receipt:*"))
+        monkeypatch.setattr(time, "time", lambda: now() + 3600)
+        return resend(senders, *arguments)
+
+    monkeypatch.setattr(Senders, "_resend", resend_after_a_long_sleep)
+    store.dispatch(Put("a"))
+    proxy.drop_next_reply(COMMIT)
+    with pytest.raises(sk.OutcomeUnknown):
+        store.dispatch(Put("b"))
+    assert store.read().revision == 2

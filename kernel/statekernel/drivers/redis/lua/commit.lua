@@ -1,6 +1,7 @@
 -- Stores a turn's changes or none, and ends the turn. Every check comes before the first write.
 -- The verdict is kept under the sender's name, so a resend gets it again and changes nothing.
 
+local in_doubt = take() == '1' -- It was sent before, and the receipt of that may be gone.
 local receipt, number, ticket = prefix .. 'receipt:' .. take(), tonumber(take()), take()
 local RECEIPT_SECONDS, commits = 3600, prefix .. 'commits'
 
@@ -41,6 +42,12 @@ while taken < #ARGV do
     end
   end
   changes[#changes + 1] = change
+  -- A version never comes back, so this one shows that no earlier sending was stored. An instance
+  -- can be absent or damaged a second time, which shows nothing.
+  in_doubt = in_doubt and not change.was.generation
+end
+if in_doubt then
+  return conclude('unknown')
 end
 
 -- A user may be denied a command, and that too must be found out before the first write.
