@@ -1,4 +1,5 @@
 import time
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -6,6 +7,7 @@ import pytest
 import statekernel as sk
 from servers import Postgres
 from servers.fixtures import running
+from statekernel.drivers.postgres import PostgresDriver
 from statekernel.drivers.postgres.connection import Connection
 from statekernel.testing.conformance.samples import SHELF, Put
 
@@ -48,6 +50,15 @@ def test_a_commit_that_never_arrived_is_made_again(url, proxy, monkeypatch):
         store.read()
         before_commit(monkeypatch, proxy.cut)
         assert (store.dispatch(Put("a")).revision, store.read().state.count) == (1, 1)
+
+
+def test_maintenance_that_never_arrived_blames_the_connection(url, proxy, monkeypatch):
+    with open_at(proxy.through(url)) as store:
+        store.dispatch(Put("a"))
+        before_commit(monkeypatch, proxy.cut)
+        with pytest.raises(sk.Unavailable, match=r"lost during a commit; nothing was changed"):
+            store.delete()
+        assert store.read().revision == 1
 
 
 def test_a_commit_that_cannot_be_asked_about_is_unknown_and_its_key_settles_it(
@@ -113,8 +124,10 @@ def test_a_server_that_does_not_sync_takes_no_durable_write(own, schema):
         store.dispatch(Put("a"))
         set_fsync(own, "off")
         try:
-            with pytest.raises(sk.LifetimeMismatch, match="fsync"):
+            with pytest.raises(sk.LifetimeMismatch, match=r"needs `fsync = on` \(it is off\)$"):
                 open_at(url).read()
+            with closing(PostgresDriver(url)) as driver:
+                assert (driver.durable, driver.location) == (False, store.info().location)
             with pytest.raises(sk.Unavailable, match="fsync"):
                 store.dispatch(Put("b"))
         finally:

@@ -7,6 +7,7 @@ sweeps or repairs ever meets it.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from hashlib import sha256
 
 import msgspec
@@ -69,7 +70,8 @@ class StoredVault(Vault):
 
     def _commit(self, stage: Callable[[Turn], None]) -> None:
         patience = Deadline(_WRITE_SECONDS)
-        while (left := patience.remaining()) and (turn := self._driver.turn([ADDRESS], left)):
+        take_turn = partial(self._driver.group_turn, {ADDRESS: ()})
+        while (left := patience.remaining()) and (turn := take_turn(left)):
             with suppress(HeadMoved), turn:
                 stage(turn)
                 turn.commit()

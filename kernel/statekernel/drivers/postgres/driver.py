@@ -56,20 +56,22 @@ class PostgresDriver(Driver):
                 raise translate(error, self.location) from None
             raise
         if not self.durable:
-            self.location += " (fsync is off)"
+            self.why_not_durable = "the server needs `fsync = on` (it is off)"
 
     def reader(self) -> Reader:
         return PostgresReader(self._pool, self._sql)
 
     def turn(self, addresses: Collection[Address], timeout: float) -> Turn | None:
-        return self._wait_for(dict.fromkeys(addresses, ()), timeout)
+        if turn := self._wait_for(dict.fromkeys(addresses, ()), timeout):
+            turn.starts_over = False
+        return turn
 
     def group_turn(self, wanted: Wanted, timeout: float) -> Turn | None:
         if timeout:
             return self._wait_for(wanted, timeout)
         return self._begin(wanted, locks.try_for(self._settings, wanted), 0)
 
-    def _wait_for(self, wanted: Wanted, timeout: float) -> Turn | None:
+    def _wait_for(self, wanted: Wanted, timeout: float) -> PostgresTurn | None:
         if len(wanted) != 1:
             return self._begin(wanted, locks.wait_for(self._settings, wanted, timeout), timeout)
         if self._queues.process != os.getpid():

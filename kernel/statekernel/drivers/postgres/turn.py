@@ -15,7 +15,7 @@ from statekernel.drivers.postgres.outcome import was_committed
 from statekernel.drivers.postgres.reader import PostgresReader
 from statekernel.drivers.postgres.values import BYTEA, INT8, TEXT, array
 from statekernel.drivers.sql import DROPS, Row, removals, shrink, stream_of
-from statekernel.errors import StoreClosed
+from statekernel.errors import StoreClosed, Unavailable
 
 _HEAD = INT8, INT8, BYTEA, INT8, BYTEA, INT8
 _COLUMNS = {
@@ -32,6 +32,8 @@ _GRACE_SECONDS = 5.0
 class PostgresTurn(PostgresReader, Turn):
     syncs = False
     """Whether the server had `fsync` on as the turn began."""
+    starts_over = True
+    """Whether its caller writes again after `HeadMoved`. Maintenance would blame another writer."""
     after_close: Callable[[], object] = tuple
     _transaction = ""
     _unsent: Sequence[Step] = ()
@@ -103,8 +105,14 @@ class PostgresTurn(PostgresReader, Turn):
             # After a read that was refused, only a statement before COMMIT reports the failure.
             self._write([*(steps or [("SELECT", ())]), ("COMMIT", ())])
         except Lost:
-            if not was_committed(self._pool, self._sql, self._transaction, self._last):
+            if was_committed(self._pool, self._sql, self._transaction, self._last):
+                return
+            if self.starts_over:
                 raise HeadMoved from None
+            raise Unavailable(
+                f"the connection to {self._pool.settings.location} was lost during a commit; "
+                "nothing was changed. Try again"
+            ) from None
 
     def close(self) -> None:
         after, self.after_close = self.after_close, tuple
