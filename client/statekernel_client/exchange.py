@@ -97,7 +97,10 @@ class Exchange(Generic[R]):
         elif isinstance(error, Unauthorized) and self._token_changed():
             self._retry(Failure("is still starting", sent=False))
         else:
-            raise error if error.code in _AFTER_KEY_LOOKUP else self._final(error)
+            try:
+                raise error if error.code in _AFTER_KEY_LOOKUP else self._final(error)
+            finally:
+                del error  # Its traceback holds this frame: a cycle that would keep the request.
 
     def _token_changed(self) -> bool:
         return self._attempt().headers.get("authorization") != self._token

@@ -18,6 +18,8 @@ from statekernel.core.views import BOUND, Log, Table, bound_index
 
 T = TypeVar("T")
 
+_EXHAUSTED = (RecursionError, MemoryError)  # Neither says that the value does not fit its type.
+
 _sorted = msgspec.json.Encoder(order="sorted").encode
 _well_formed = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -70,7 +72,7 @@ def _is_flat_struct(hint: Any) -> bool:
 
 
 class Codec(Generic[T]):
-    """RecursionError passes through every method: callers report it as the depth budget.
+    """RecursionError, which callers report as the depth budget, and MemoryError pass through.
 
     With a `pydantic_config`, the hint is read as pydantic reads it inside a model so configured.
     """
@@ -95,7 +97,7 @@ class Codec(Generic[T]):
     def decode(self, data: bytes) -> T:
         try:
             return self._decode(data)
-        except RecursionError:
+        except _EXHAUSTED:
             raise
         except Exception as error:
             raise explain(error) from None
@@ -165,7 +167,7 @@ class Codec(Generic[T]):
     def _encode_as_is(self, value: T) -> bytes:
         try:
             return self._encode(value)
-        except RecursionError:
+        except _EXHAUSTED:
             raise
         except Exception:
             raise locate(value, _why_not_encodable) or Misfit("no JSON form") from None
@@ -174,6 +176,8 @@ class Codec(Generic[T]):
 def _why_not_encodable(value: Any) -> Misfit | None:
     try:
         _encode(value)
+    except MemoryError:
+        raise
     except UnicodeEncodeError:
         return Misfit("text holds a lone surrogate")
     except Exception:

@@ -115,6 +115,8 @@ def _pairs(left: Any, back: Any, options: list[Any]) -> Iterator[tuple[Any, Any,
 def _differ(left: Any, back: Any) -> bool:
     try:
         return bool(left != back)
+    except MemoryError:
+        raise
     except Exception:
         raise Misfit(f"a value of type {type(left).__name__} cannot be compared") from None
 
