@@ -247,3 +247,15 @@ def test_an_import_may_not_take_the_name_of_another_local_kit(state, tmp_path, c
     (file := tmp_path / "events.jsonl").write_bytes(spelt(1))
     assert cli.run(["ledger", "import", str(file), "--state", state]) == 2
     assert f"{state} is not a ledger" in capsys.readouterr().err
+
+
+def test_an_import_copies_the_board_once_and_only_for_a_new_line(ledger, monkeypatch):
+    data, define_state, copies = spelt(1) + spelt(2), sk.define_state, []
+
+    def counted(name, **settings):
+        copies.append(name)
+        return define_state(name, **settings)
+
+    monkeypatch.setattr(sk, "define_state", counted)
+    assert (ledger.import_lines(data).added, len(copies)) == (2, 1)
+    assert (ledger.import_lines(data).present, len(copies)) == (2, 1)

@@ -5,8 +5,9 @@ and one that was cut short is finished by running it again.
 """
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import msgspec
 
@@ -76,7 +77,9 @@ def import_lines(
     store: sk.Store[Board, Event], held: Contents, data: bytes, skip_bad: bool
 ) -> Imported:
     held.check_whole("an import could add them twice; reset it first, or use another instance")
-    with _rehearsal(store) as stand_in:
+    with ExitStack() as stack:
+        # It copies the whole board, which a file with no new line can do without.
+        stand_in = cache(lambda: stack.enter_context(_rehearsal(store)))
         new, present, bad = _sort_out(data, {line.id: line for line in held.lines}, stand_in)
     if bad and not skip_bad:
         named = "; ".join(map(str, bad[:_MOST_NAMED]))
@@ -106,7 +109,7 @@ def _rehearsal(store: sk.Store[Board, Event]) -> Iterator[sk.Store[Board, Event]
 
 
 def _sort_out(
-    data: bytes, known: dict[str, Line], stand_in: sk.Store[Board, Event]
+    data: bytes, known: dict[str, Line], stand_in: Callable[[], sk.Store[Board, Event]]
 ) -> tuple[list[Line], int, list[BadLine]]:
     new: list[Line] = []
     bad: list[BadLine] = []
@@ -117,7 +120,7 @@ def _sort_out(
                 continue
             line = Line.parse(text)
             if line.id not in known:
-                stand_in.dispatch(line.as_event())
+                stand_in().dispatch(line.as_event())
                 known[line.id] = line
                 new.append(line)
             elif _sorted(known[line.id]) == _sorted(line):
