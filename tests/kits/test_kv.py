@@ -234,3 +234,45 @@ def test_stale_readers_agree_with_a_model_while_tombstones_are_forgotten(make, s
         assert len(state.entries) - len(model) == len(state.tombstones) <= 2 >= len(state.fading)
         assert state.live_bytes == sum(3 + len(str(value)) for value in model.values())
     assert db.items() == model
+
+
+@pytest.mark.parametrize("deletes", [0, 3, 4, 9])
+@pytest.mark.parametrize("pruned", [False, True])
+def test_an_absent_key_that_came_and_went_conflicts_however_long_ago(make, deletes, pruned):
+    db = make(tombstones=3)
+    with pytest.raises(sk.RevisionConflict) as caught, db.transaction() as tx:
+        tx.set("b", tx.get("a"))
+        db.set("a", 1), db.delete("a"), churn(db, deletes)
+        if pruned:
+            db.store.prune(sk.Retention(revisions=1))
+    assert db.items() == {}
+    assert caught.value.key == "a"
+
+
+def test_no_number_of_deletes_of_other_keys_is_a_conflict(make):
+    db = make(tombstones=2)
+    db.set("live", 1), db.set("gone", 1), db.delete("gone")
+    with db.transaction() as tx:
+        tx.set("new", [tx.get("live"), tx.get("gone"), tx.get("never")])
+        churn(db, 9)
+    assert db.items() == {"live": 1, "new": [1, None, None]}
+
+
+def test_a_reset_conflicts_with_a_transaction_under_way_and_not_with_the_next(db):
+    db.set("other", 0)
+    with pytest.raises(sk.RevisionConflict), db.transaction() as tx:
+        tx.set("a", 1)
+        db.set("a", 2), db.store.reset()
+    with db.transaction() as tx:
+        tx.set("a", 3)
+    assert db.items() == {"a": 3}
+
+
+def test_a_state_from_a_longer_history_takes_transactions(make):
+    old, db = make(tombstones=1), make(tombstones=1)
+    churn(old, 9)
+    db.store.reset(state=old.store.read().state)
+    db.set("a", 1)
+    with db.transaction() as tx:
+        tx.set("b", tx.get("a"))
+    assert db.items() == {"a": 1, "b": 1}

@@ -15,7 +15,7 @@ class View:
 
     def __init__(self, store: sk.Store[State, Event]) -> None:
         self._store = store
-        self._at = store.part("written", kind=int) or 0
+        self._at = store.part("written", kind=int) or store.read().revision
         self._entries: dict[str, Entry] = {}
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -68,8 +68,35 @@ class Transaction(View):
 
     def _commit(self) -> None:
         seen = {key: entry.revision for key, entry in self._entries.items()}
-        if seen:
-            self._store.dispatch(Commit(seen, list(self._ops.values())))
+        since = self._at
+        while seen:
+            try:
+                self._store.dispatch(Commit(seen, list(self._ops.values()), since))
+                return
+            except sk.RevisionConflict as refusal:
+                if (self._store.part("untraced", kind=int) or 0) <= since:
+                    raise
+                # The state has forgotten deletes made meanwhile, so only the history can tell.
+                try:
+                    checked, since = since, self._unchanged_through(since)
+                except sk.RevisionPruned:
+                    raise refusal from None
+                if since == checked:
+                    raise
+
+    def _unchanged_through(self, since: int) -> int:
+        """The head, if no commit after `since` names a key that was seen."""
+        for change in self._store.watch(after=since, timeout=0):
+            named = self._entries.keys() if change.kind == "reset" else _keys_of(change.payload)
+            for key in named:
+                if key in self._entries:
+                    raise conflict(key)
+            since = change.revision
+        return since
+
+
+def _keys_of(event: dict[str, Any]) -> list[str]:
+    return [op["key"] for op in event.get("ops", [event])]
 
 
 class Kv:

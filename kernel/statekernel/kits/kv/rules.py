@@ -31,7 +31,7 @@ def define(
     check_counts(MOST_TOMBSTONES, tombstones=tombstones)
     # A delete can enlarge the state, so it has room for the longest tombstones, and for the most
     # keys that any earlier `live_bytes` let in.
-    state_bytes = (1 << 20) + 16 * MOST_LIVE_BYTES + 2560 * tombstones
+    state_bytes = (1 << 20) + 16 * MOST_LIVE_BYTES + 2816 * tombstones
     return sk.define_state(
         name,
         schema=State,
@@ -52,15 +52,18 @@ def conflict(key: str) -> sk.RevisionConflict:
 
 
 def _reduce(live_bytes: int, tombstones: int, state: State, event: Event, ctx: sk.Context) -> None:
+    if not state.written:
+        # After a reset, start above every revision that a key had before it.
+        state.floor = state.untraced = ctx.revision - 1
+        state.complete_since = ctx.revision
     ops: Mapping[str, Op]
     if isinstance(event, Commit):
-        _check_seen(state, event.seen)
+        for key, revision in event.seen.items():
+            if not _is_as_seen(state, key, revision, event.since, ctx.revision - 1):
+                raise conflict(key)
         ops = {op.key: op for op in event.ops}
     else:
         ops = {event.key: event}
-    if not state.written:
-        # After a reset, start above every revision that a key had before it.
-        state.floor, state.complete_since = ctx.revision - 1, ctx.revision
     held = state.live_bytes
     changed = [key for key, op in ops.items() if _apply(state, op, ctx.revision)]
     if state.live_bytes > max(live_bytes, held):
@@ -84,11 +87,15 @@ def _reduce(live_bytes: int, tombstones: int, state: State, event: Event, ctx: s
         ctx.skip()
 
 
-def _check_seen(state: State, seen: dict[str, int]) -> None:
-    for key, revision in seen.items():
-        entry = state.entries.get(key)
-        if revision not in ((entry.revision,) if entry else (0, state.fading.get(key))):
-            raise conflict(key)
+def _is_as_seen(state: State, key: str, revision: int, since: int | None, head: int) -> bool:
+    """Revision 0 comes back when a tombstone is forgotten, so for such a key `since` decides."""
+    if entry := state.entries.get(key):
+        return revision == entry.revision
+    faded = state.fading.get(key)
+    if since is None:
+        return revision in (0, faded and faded.revision)
+    # A state given to `reset` may count the revisions of a longer history than this one.
+    return min(faded.written if faded else state.untraced, head) <= since
 
 
 def _apply(state: State, op: Op, written: int) -> bool:
@@ -119,11 +126,11 @@ def _apply(state: State, op: Op, written: int) -> bool:
 def _forget_tombstones(state: State, kept: int, written: int) -> None:
     while len(state.tombstones) > kept:
         key = next(iter(state.tombstones))
-        revision = state.fading[key] = state.tombstones.pop(key)
-        del state.entries[key]
+        revision = state.tombstones.pop(key)
+        state.fading[key] = state.entries.pop(key)
         state.floor, state.complete_since = max(state.floor, revision), written
     while len(state.fading) > kept:
-        del state.fading[next(iter(state.fading))]
+        state.untraced = state.fading.pop(next(iter(state.fading))).written
 
 
 def _size(value: Any) -> int:

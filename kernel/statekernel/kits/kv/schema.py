@@ -28,7 +28,7 @@ class State(Struct):
     entries: sk.Table[Entry] = field(default_factory=sk.Table[Entry])
     tombstones: sk.Table[int] = field(default_factory=sk.Table[int])
     """The revisions of the entries that are tombstones, oldest first."""
-    fading: sk.Table[int] = field(default_factory=sk.Table[int])
+    fading: sk.Table[Entry] = field(default_factory=sk.Table[Entry])
     """Older tombstones. Their keys read as revision 0, but a commit may still have seen these."""
     floor: int = 0
     """No key that has lost its entry ever had a higher revision, so a new entry starts above it."""
@@ -37,6 +37,8 @@ class State(Struct):
     """The revision of the instance that last wrote a key."""
     complete_since: int = 0
     """The revision of the instance since which no key has lost its entry."""
+    untraced: int = 0
+    """The revision of the instance that last removed a key of which no trace is left."""
 
 
 class Set(Struct):
@@ -77,6 +79,10 @@ class Commit(Struct):
         list[SetOp | DeleteOp],
         Meta(max_length=MOST_KEYS_IN_A_COMMIT, description="The last one for a key wins."),
     ]
+    since: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        Meta(description="The revision of the instance at which `seen` was read."),
+    ] = None
 
 
 Event = Set | Delete | Commit
