@@ -166,3 +166,14 @@ def test_another_driver_is_repaired_the_same_way(state_root):
         )
     kinds = [json.loads(line)[1] for line in Path(done.aside).read_text().splitlines()]
     assert kinds == ["HeadRecord", "SnapshotRecord", *["CommitRecord"] * 4]
+
+
+def test_a_keyed_batch_that_pruning_left_no_way_back_from_cannot_commit_twice(state_root):
+    with opened() as store:
+        store.dispatch_all(map(Add, "abc"), key="batch")
+        store.prune(sk.Retention(revisions=3))
+    delete(state_root, "sk_commits", 3)
+    [repair] = repaired()
+    assert (repair["lost_keys"], repair["blocked_keys"], stored()) == ([], ["batch"], ["a"])
+    with opened() as store, pytest.raises(sk.IdempotencyConflict):
+        store.dispatch_all(map(Add, "abc"), key="batch")

@@ -10,14 +10,13 @@ from itertools import islice
 
 import msgspec
 
-from statekernel import clock
-from statekernel.core import journal, keys, payloads
-from statekernel.core.cursor import MARK_BYTES
+from statekernel.core import journal, payloads
 from statekernel.core.journal import Revision
 from statekernel.core.names import Address
 from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord
 from statekernel.drivers.base import Reader, Turn
 from statekernel.engine import audit, parts
+from statekernel.engine.blocking_keys import blocking_key, first_revision, key_as_of
 from statekernel.engine.loader import Loader
 from statekernel.engine.remains import Remains
 from statekernel.errors import Corrupt
@@ -77,12 +76,15 @@ def repair(reader: Reader, turn: Turn | None, address: Address) -> Repair:
     counted = journal.read_head(address, head).keys if head else len(whole) + len(keyless)
     missing = max(counted, len(stored)) - len(whole)
     blocked = list(keyless)[max(0, len(keyless) - missing) :]
+    cut: list[bytes] = []
     if base is not None:
         for key in whole.values():
-            if key.revision <= end:
-                loader.add_key(key)
+            if kept := key_as_of(address, key, end, previous):
+                loader.add_key(kept)
+                if kept is not key:
+                    cut.append(key.key)
         for name in blocked:
-            loader.add_key(_blocking_key(name, keyless[name]))
+            loader.add_key(blocking_key(name, keyless[name].revision, keyless[name].digest))
         for manifest in sound:
             loader.add_payload(manifest, parts.contents(reader, address, manifest))
         summary = journal.read_head(address, head) if head else None
@@ -99,8 +101,8 @@ def repair(reader: Reader, turn: Turn | None, address: Address) -> Repair:
         kept=(base.number, end) if base else None,
         lost=[(first, last) for first, last in spans if first <= last],
         head_known=head is not None,
-        lost_keys=[key.key.decode() for key in whole.values() if key.revision > end],
-        blocked_keys=[name.decode() for name in blocked],
+        lost_keys=[k.key.decode() for k in whole.values() if k.revision > end and k.key not in cut],
+        blocked_keys=[name.decode() for name in (*blocked, *cut)],
         untraced_keys=max(0, missing - len(blocked)),
         lost_payloads=lost_payloads,
     )
@@ -166,13 +168,5 @@ def _whole_batches(
     """Go back past a keyed batch that was cut, as sending it again would repeat its first part."""
     for record in whole.values():
         if base is not None and record.revision > end:
-            receipts = keys.read_key(address, record).replay()
-            starts = [each.revision - 1 for each in receipts if not each.skipped]
-            end = max(base.number, min([end, *starts]))
+            end = max(base.number, min(end, first_revision(address, record) - 1))
     return end
-
-
-def _blocking_key(name: bytes, commit: CommitRecord) -> KeyRecord:
-    """The journal proves that the key was used, but not what the reply was. No input matches."""
-    receipt = commit.revision, commit.digest[:MARK_BYTES], False, b"null"
-    return keys.write_key(name, keys.Remembered(b"", b"", [receipt]), clock.now())

@@ -13,6 +13,7 @@ from statekernel.core.reports import Copied
 from statekernel.core.stored import HeadRecord
 from statekernel.drivers.base import Reader, Turn
 from statekernel.engine import audit, history, parts, payload_cleanup
+from statekernel.engine.blocking_keys import key_as_of
 from statekernel.engine.consumers import MOST_CONSUMERS
 from statekernel.engine.engine import Engine
 from statekernel.engine.loader import Loader
@@ -37,8 +38,8 @@ def fork(turn: Turn, source: Address, head: HeadRecord, at: Position, target: Ad
             loader.add_commit(commit)
     for keys in audit.key_chunks(turn, source, head):
         for key in keys:
-            if key.revision <= at.revision:
-                loader.add_key(key)
+            if kept := key_as_of(source, key, at.revision, digest):
+                loader.add_key(kept)
     held = {each.ref.locator: each for each in parts.whole_manifests(turn, source)}
     unused = payload_cleanup.unreferred(turn, source, head, held, (head.oldest, at.revision))
     for locator, manifest in held.items():
