@@ -37,7 +37,7 @@ def run(request, embedded, instance, monkeypatch):
         monkeypatch.setenv("STATEKERNEL_URL", worker.url)
 
     def run(command, *words, on=instance):
-        needs_code = command in ("dispatch", "work release", "work discard", "work fire")
+        needs_code = command in ("dispatch", "work release", "work discard", "work fire", "reset")
         return embedded(*command.split(), "test.jobs", *words, "-i", on, *code * needs_code)
 
     return run
@@ -55,6 +55,12 @@ def test_work_is_listed_and_discarded_only_with_consent(run):
     assert run("work list", "--json").json["effect_count"] == 0
     last = run("log", "-n", 1).out.splitlines()[1].split()
     assert (last[3], last[5:]) == ("(work.discarded)", [f"id={id}", "name=mail", "attempt=0"])
+
+
+def test_the_plan_of_a_reset_counts_the_work_that_it_would_drop(run):
+    assert "never run" not in run("reset").err
+    run("dispatch", "ask"), run("dispatch", "ask"), run("dispatch", "remind")
+    assert "Its 2 pending effect(s) and 1 timer(s) will never run." in run("reset").err
 
 
 def test_a_forks_work_is_held_until_it_is_released(run, instance):

@@ -62,8 +62,12 @@ def reset(
     """Commit a revision that holds the initial state."""
     with Subject(state, instance, url, module).needing_code("reset") as subject:
         address = subject.written()
-        plan = f"Reset {address} in {subject.storage.location} to its initial state."
-        output.confirm([plan, "Its history and keys are kept."], yes)
+        plan = [f"Reset {address} in {subject.storage.location} to its initial state."]
+        pending = subject.open(address).pending(1)
+        if pending.effect_count or pending.timer_count:
+            counts = f"{pending.effect_count} pending effect(s) and {pending.timer_count} timer(s)"
+            plan.append(f"Its {counts} will never run.")
+        output.confirm([*plan, "Its history and keys are kept."], yes)
         _commit(subject, address, [], key, expected_revision, timeout, as_json)
 
 
