@@ -18,18 +18,24 @@ def _worth_folding(edits: int, entries: int) -> bool:
     return edits > 16 + 2 * isqrt(entries)
 
 
-class Rows(MappingOverlay[Raw]):
-    """A JSON object. `_weight` counts each member with the comma or brace that follows it."""
+class _Weighed:
+    """An overlay's size as JSON. `_weight` counts each entry with the comma or bracket after it."""
 
-    __slots__ = ("_weight",)
+    __slots__ = ()  # Only one base may have slots, so each subclass declares `_weight`.
 
-    def __init__(self, base: dict[str, Raw], size: int) -> None:
-        super().__init__(base)
-        self._weight = size - 1 if base else 0
+    def __init__(self, base: dict[str, Raw] | list[Raw], size: int) -> None:
+        super().__init__(base)  # type: ignore[call-arg]
+        self._weight: int = size - 1 if base else 0  # type: ignore[misc]
 
     @property
     def size(self) -> int:
         return 1 + (self._weight or 1)
+
+
+class Rows(_Weighed, MappingOverlay[Raw]):
+    """A JSON object."""
+
+    __slots__ = ("_weight",)
 
     def __setitem__(self, key: str, value: Raw) -> None:
         if key in self._base and key not in self._gone:
@@ -64,18 +70,10 @@ class Rows(MappingOverlay[Raw]):
         return Rows(self.flat(), self.size) if _worth_folding(edits, len(self._base)) else self
 
 
-class Lines(SequenceOverlay[Raw]):
-    """A JSON array. `_weight` counts each item with the comma or bracket that follows it."""
+class Lines(_Weighed, SequenceOverlay[Raw]):
+    """A JSON array."""
 
     __slots__ = ("_weight",)
-
-    def __init__(self, base: list[Raw], size: int) -> None:
-        super().__init__(base)
-        self._weight = size - 1 if base else 0
-
-    @property
-    def size(self) -> int:
-        return 1 + (self._weight or 1)
 
     def _hold(self, index: int, item: Any) -> None:
         self._weight += len(item) - len(self._held(index))
