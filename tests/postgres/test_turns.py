@@ -74,7 +74,7 @@ def test_threads_that_wait_for_one_instance_share_a_connection(url, schema, conn
 
 def test_a_frozen_writer_loses_its_turn_and_commits_nothing(url, connect):
     other = connect(url)
-    with connect(url + "&stall_timeout=1").turn([A], 30) as frozen:
+    with connect(url + "&stall_timeout=1").group_turn({A: ()}, 30) as frozen:
         frozen.append([Append(A, None, HEAD)])
         assert gets_turn(other, [A], 30)
         with pytest.raises(HeadMoved):
