@@ -29,7 +29,7 @@ def define(name):
         initial=Log(),
         events={"note": Note, "approve": Approve},
         reduce=reduce,
-        writers={"approve": {"reviewer"}},
+        writers={"note": {"*"}, "approve": {"reviewer"}},
     )
 
 
