@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice, repeat
 from typing import Any, Generic, TypeVar
 
+from statekernel import rights
 from statekernel.backend import Backend, Part
 from statekernel.clock import Deadline
 from statekernel.core import raw
@@ -18,7 +19,7 @@ from statekernel.core.migrate import current_document
 from statekernel.core.misfit import Misfit
 from statekernel.core.names import Address, address_of
 from statekernel.core.writes import Outcome, Write
-from statekernel.errors import InvalidInput, StoreClosed
+from statekernel.errors import DeadlineExceeded, InvalidInput, StoreClosed
 from statekernel.results import Receipt, Snapshot
 from statekernel.scope import current_scope
 
@@ -73,6 +74,9 @@ class Handle(Generic[S, E]):
         self._pin = (storage, address)
         self._scope = current_scope() if definition.lifetime == "request" else None
         self._pid = os.getpid()
+        self._opened_with = rights.in_force.get()  # For threads, which do not inherit a context.
+        self.time_left: Callable[[], float] | None = None
+        """If set, no call starts once it is spent, and no write waits longer than it gives."""
         self._backend: Backend | None = connect(address)
 
     @property
@@ -84,7 +88,12 @@ class Handle(Generic[S, E]):
             # The parent's backend is left alone: its locks and sockets are not ours to close.
             backend = self._backend = self._connect(self.address)
             self._pid = os.getpid()
-        return backend
+        # A late write is taken if it only has to be staged.
+        if self.time_left and self.time_left() <= 0 and not getattr(backend, "stages", False):
+            raise DeadlineExceeded(f"no time is left for a call to {self.address}")
+        # Asked at each call, as a store that was opened on import serves every caller.
+        callers = rights.in_force.get() or self._opened_with
+        return callers.confine(backend) if callers and self._scope is None else backend
 
     def close(self) -> None:
         backend, self._backend = self._backend, None
@@ -139,7 +148,10 @@ class Handle(Generic[S, E]):
         return Write("reset", self.deadline(timeout), [], data, key, expected_at)
 
     def deadline(self, timeout: float | None) -> Deadline:
-        return Deadline(self.definition.budgets.seconds if timeout is None else timeout)
+        deadline = Deadline(self.definition.budgets.seconds if timeout is None else timeout)
+        if self.time_left is None:
+            return deadline
+        return Deadline(min(deadline.seconds, max(self.time_left(), 0)))
 
     def receipts(self, outcomes: list[Outcome]) -> list[Receipt[S]]:
         scope = current_scope()

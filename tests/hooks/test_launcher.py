@@ -105,6 +105,39 @@ def test_an_import_failure_follows_the_flag_and_leaves_no_bytecode(tmp_path, fla
     assert sorted(os.listdir(tmp_path)) == ["broken.py", "sibling.py"]
 
 
+HANDLERS = """
+@hook_handler("guard", on_error="deny")
+def guard(hook): ...
+@hook_handler("plain")
+def plain(hook): ...
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "reference", "event", "status"),
+    [
+        ("import os; os.chdir('/'); import missing", "pack/broken.py:guard", "PreToolUse", 0),
+        ("def (", "pack.broken:guard", "PreToolUse", 0),
+        ("import missing", "pack/broken.py:plain", "PreToolUse", 1),
+        ("import missing", "pack/broken.py:guard", "Stop", 1),
+    ],
+)
+def test_an_import_failure_follows_the_rule_in_the_source(
+    tmp_path, fault, reference, event, status
+):
+    (tmp_path / "pack").mkdir()
+    (tmp_path / "pack/broken.py").write_text(fault + HANDLERS)
+    done = launch([reference], sent("claude", event), cwd=tmp_path)
+    assert "cannot load" in complaint(done, status)
+
+
+def test_a_guard_whose_import_never_ends_refuses(tmp_path):
+    (tmp_path / "stuck.py").write_text("import re; re.match('(a+)+$', 'a' * 64 + 'b')" + HANDLERS)
+    env = {**os.environ, "STATEKERNEL_URL": f"unix://{tmp_path}/unused"}  # For the shorter time.
+    done = launch([f"{tmp_path}/stuck.py:guard"], sent("claude", "PreToolUse"), env=env)
+    assert "still being imported" in complaint(done, 0)
+
+
 @pytest.mark.parametrize("tool", ["hang", "spin"])
 def test_a_handler_that_never_returns_is_ended(tool):
     done = launch("hasty-guard", sent("claude", "PreToolUse", tool=tool))
@@ -148,4 +181,5 @@ def test_a_hook_imports_nothing_heavy():
     done = launch("paths", sent("claude", "Stop"), env=env)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert "statekernel.hooks.delivery" in imported
+    assert "statekernel.hooks.declared" not in imported
     assert not imported & {"argparse", "asyncio", "httpx", "json", "logging", "sqlalchemy", "typer"}

@@ -83,6 +83,27 @@ def test_a_request_that_is_not_a_hooks_is_refused(worker):
     assert post(worker, "record", body, {"authorization": "Bearer no"}).status_code == 401
 
 
+@pytest.mark.parametrize(
+    ("headers", "code", "status"),
+    [
+        ({"authorization": "Bearer no"}, "unauthorized", 401),
+        ({"content-type": "text/plain"}, "invalid-input", 400),
+    ],
+)
+def test_a_guards_call_that_is_turned_away_is_refused_unrun(
+    worker, tmp_path, headers, code, status
+):
+    body = sent("claude", "PreToolUse", tmp_path, "write", {"content": "x" * 1_000_000})
+    answer = post(worker, "guard", body, headers)
+    assert (answer.status_code, answer.headers[ERROR], denies(answer.json())) == (200, code, True)
+    prompt = post(worker, "guard", sent("claude", "UserPromptSubmit"), headers).json()
+    assert (prompt["decision"], code in prompt["reason"]) == ("block", True)
+    assert post(worker, "guard", sent("claude", "Stop"), headers).status_code == status
+    assert post(worker, "guard", body, headers | {"origin": "http://a.test"}).status_code == 403
+    with opened(worker, journal, sk.workspace_id(tmp_path)) as store:
+        assert store.read().revision == 0
+
+
 def test_a_module_of_handlers_is_served_and_a_hung_one_holds_nothing_up(start_worker, tmp_path):
     module = tmp_path / "only_handlers.py"
     module.write_text(

@@ -70,11 +70,11 @@ class Delivery:
             stage = "the handler, or a store or worker that it called, had not answered"
         return DeadlineExceeded(f"the hook's {self.seconds:g} s ran out: {stage}")
 
-    def refusal(self, error: BaseException) -> dict[str, Any]:
+    def refusal(self, reason: str) -> dict[str, Any]:
         """The answer to a failure. It is empty unless the call must fail closed."""
         if not self.fails_closed or (origin := self.origin).event not in _GATES:
             return {}
-        return render(HookReply(deny=f"A guard failed, so it refuses: {describe(error)}"), origin)
+        return render(HookReply(deny=f"A guard failed, so it refuses: {reason}"), origin)
 
 
 def describe(error: BaseException) -> str:

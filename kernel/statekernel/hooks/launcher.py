@@ -19,7 +19,7 @@ from statekernel.errors import InvalidInput, Staged
 from statekernel.hooks.delivery import Delivery, describe
 from statekernel.hooks.handler import HookHandler
 from statekernel.hooks.inputs import Call
-from statekernel.hooks.modules import load_members
+from statekernel.hooks.modules import load_members, source_declares_guard
 from statekernel.hooks.stores import open_configured
 
 _USAGE = "usage: statekernel-hook [--on-error=deny] FILE.py[:HANDLER] < hook.json"
@@ -30,8 +30,8 @@ def main() -> None:
     _Launch().run(sys.argv[1:])
 
 
-def _find_handler(reference: str) -> HookHandler:
-    handlers = {value for value in load_members(reference) if isinstance(value, HookHandler)}
+def _only_handler(reference: str, members: list[object]) -> HookHandler:
+    handlers = {value for value in members if isinstance(value, HookHandler)}
     if not handlers:
         raise InvalidInput(f"{reference} names no hook handler; make one with @hook_handler")
     if len(handlers) > 1:
@@ -50,7 +50,9 @@ class _Launch:
         )
         self._input: Call | BaseException | None = None
         self._reader = threading.Thread(target=self._read_input, daemon=True)
-        self._ending = threading.Lock()
+        self._importing: str | None = None
+        self._folder = ""
+        self._ending, self._ended = threading.RLock(), False
         self._failure: BaseException | None = None
         self._host = os.dup(1)
         os.dup2(2, 1)
@@ -61,19 +63,28 @@ class _Launch:
             return
         # The input is read beside the import, as either can hang and a refusal needs the input.
         self._reader.start()
-        self._watch_the_time()
         try:
             self._end(self._answer(arguments), None)
         except BaseException as error:
             self._failure = error
             if self._delivery.fails_closed or not os.isatty(0):
                 self._reader.join()
-            self._end(self._delivery.refusal(error), error)
+            self._end({}, error)
         threading.Event().wait()  # The watcher got there first, and is ending the process.
 
     def _answer(self, arguments: list[str]) -> dict[str, Any]:
-        handler = _find_handler(self._parse(arguments))
-        self._delivery.assign(handler)
+        with suppress(OSError):  # The agent's folder may have been deleted.
+            self._folder = os.getcwd()  # The module may change it.
+        try:
+            reference = self._importing = self._parse(arguments)
+        finally:
+            self._watch_the_time()  # No sooner, as the time may be up and the rule not yet known.
+        members = load_members(reference)
+        try:
+            handler = _only_handler(reference, members)
+            self._delivery.assign(handler)
+        finally:
+            self._importing = None
         self._reader.join()
         if not isinstance(self._input, Call):
             raise self._input or InvalidInput("there is no input")
@@ -110,8 +121,7 @@ class _Launch:
 
         def check(*_: object) -> None:
             if self._delivery.time_left() <= 0:
-                error = self._failure or self._delivery.overdue()
-                self._end(self._delivery.refusal(error), error)
+                self._end({}, self._failure or self._delivery.overdue())
 
         def watch() -> None:
             while True:
@@ -123,12 +133,21 @@ class _Launch:
         signal.signal(signal.SIGVTALRM, check)
         signal.setitimer(signal.ITIMER_VIRTUAL, _TICK_SECONDS, _TICK_SECONDS)
 
+    def _refusal(self, error: BaseException) -> dict[str, Any]:
+        if (reference := self._importing) and not self._delivery.fails_closed:
+            self._delivery.fails_closed = source_declares_guard(reference, self._folder)
+        return self._delivery.refusal(describe(error))
+
     def _end(self, answer: dict[str, Any], error: BaseException | None) -> None:
         """Exit at once, whatever threads the handler left. Returns only if an exit is under way."""
-        if not self._ending.acquire(blocking=False):
+        # Waiting a while keeps a busy main thread from starving the one that is ending.
+        if not self._ending.acquire(timeout=_TICK_SECONDS) or self._ended:
             return
+        self._ended = True
         failed = error is not None and not isinstance(error, Staged)
         try:
+            if error is not None:
+                answer = self._refusal(error)
             # Given no output, Gemini CLI reads standard error in its place; Cursor expects JSON.
             if answer or (not failed and self._delivery.origin.host in ("cursor", "gemini")):
                 with open(self._host, "wb") as host:

@@ -44,6 +44,17 @@ def make_importable(source: str) -> str:
     return folder
 
 
+def source_declares_guard(reference: str, folder: str) -> bool:
+    """For a module that cannot be imported. A relative reference is taken from `folder`."""
+    from statekernel.hooks.declared import is_guard, source_of
+
+    source, name = split_reference(reference)
+    if is_file(source):
+        return is_guard(os.path.realpath(os.path.join(folder, source)), name)
+    path = source_of(source, [os.path.join(folder, each) for each in (*sys.path, "")])
+    return path is not None and is_guard(path, name)
+
+
 def load_module(source: str) -> ModuleType:
     make_importable(source)
     sys.dont_write_bytecode = True  # Nothing is written under the author's code.

@@ -7,11 +7,8 @@ from collections.abc import Callable, Iterator
 from math import inf
 from typing import Any, TypeVar
 
-from statekernel.backend import Backend
-from statekernel.clock import Deadline
 from statekernel.core.changes import Change
 from statekernel.core.definition import Definition
-from statekernel.errors import DeadlineExceeded
 from statekernel.handle import At, Handle
 from statekernel.store import Store, open_handle
 
@@ -27,31 +24,10 @@ def open_configured(definition: Definition[S, E], instance: str) -> Handle[S, E]
     return open_handle(definition, instance, None, None, outbox=True)
 
 
-class _TimedHandle(Handle[S, E]):
-    def __init__(self, opened: Handle[S, E], time_left: TimeLeft) -> None:
-        """Takes over `opened`."""
-        vars(self).update(vars(opened))
-        self._time_left = time_left
-        self._stages: bool = getattr(opened.backend, "stages", False)
-
-    @property
-    def backend(self) -> Backend:
-        self._remaining()
-        return super().backend
-
-    def deadline(self, timeout: float | None) -> Deadline:
-        return Deadline(min(super().deadline(timeout).seconds, self._remaining()))
-
-    def _remaining(self) -> float:
-        if (seconds := self._time_left()) <= 0 and not self._stages:
-            raise DeadlineExceeded(f"the hook has no time left for a call to {self.address}")
-        return max(seconds, 0)
-
-
 class TimedStore(Store[S, E]):
     def __init__(self, opened: Handle[S, E], time_left: TimeLeft) -> None:
-        super().__init__(_TimedHandle(opened, time_left))
-        self._time_left = time_left
+        super().__init__(opened)
+        opened.time_left = self._time_left = time_left
 
     def watch(self, *, after: At | None = None, timeout: float | None = None) -> Iterator[Change]:
         quiet = min(inf if timeout is None else timeout, max(self._time_left(), 0))

@@ -12,6 +12,7 @@ from typing import BinaryIO, Literal, Self
 import msgspec
 
 import statekernel as sk
+from statekernel import rights
 from statekernel.kits.folders import descriptors, quota
 from statekernel.kits.folders.confinement import (
     BOOKS,
@@ -54,13 +55,19 @@ class Folder:
     notice: str | None = None
     """Why the folder is not in its usual place."""
 
-    def __init__(self, anchor: str, levels: tuple[str, str], limit: int) -> None:
+    def __init__(
+        self, app: str, area: str, anchor: str, levels: tuple[str, str], limit: int
+    ) -> None:
         if type(limit) is not int or limit < 0:
             raise sk.InvalidInput("a quota is a whole number of bytes, 0 or more")
         self._anchor, self._levels, self.quota = anchor, levels, limit
+        self._app, self._area, self._opened_with = app, area, rights.in_force.get()
 
     @property
     def path(self) -> str:
+        """Every call starts from this, so it is where a caller without the right is refused."""
+        if callers := rights.in_force.get() or self._opened_with:
+            callers.check_folder(self._app, self._area)
         return os.path.join(self._anchor, *self._levels)
 
     def create(self) -> Self:
@@ -199,7 +206,7 @@ class Folder:
 
 def data(app: str, *, quota: int = QUOTA) -> Folder:
     """An app's durable folder, in its state root. Nothing is created yet."""
-    return Folder(root_of(app), (DATA, app), quota)
+    return Folder(app, DATA, root_of(app), (DATA, app), quota)
 
 
 def root_of(app: str) -> str:

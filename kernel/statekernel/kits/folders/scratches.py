@@ -25,9 +25,9 @@ _SESSION_BYTES = 1024
 
 
 class Scratch(Folder):
-    def __init__(self, root: str, name: str, limit: int) -> None:
+    def __init__(self, app: str, root: str, name: str, limit: int) -> None:
         temporary, shared = sweeping.shared_place()
-        super().__init__(temporary, (shared, name), limit)
+        super().__init__(app, "scratch", temporary, (shared, name), limit)
         self._root, self._shared = root, os.path.join(temporary, shared)
         with ExitStack() as stack:
             self._check_shared_root(stack, create=False)
@@ -91,7 +91,7 @@ def scratch(app: str, session: str, *, quota: int = QUOTA) -> Scratch:
     if not 1 <= len(name) <= _SESSION_BYTES:
         raise sk.InvalidInput(f"a session's name has 1 to {_SESSION_BYTES} bytes")
     digest = sha256(app.encode() + b"/" + name).hexdigest()[:32]
-    return Scratch(root, sweeping.prefix_of(root) + digest, quota)
+    return Scratch(app, root, sweeping.prefix_of(root) + digest, quota)
 
 
 def _mark(stack: ExitStack, top: int) -> bool:

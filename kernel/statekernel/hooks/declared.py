@@ -1,0 +1,108 @@
+"""Whether a module's source declares a handler to be a guard, found without running any of it.
+
+A rule that is anything but the literal "allow" counts as "deny". Each plugin gets a copy of this
+file, to run before its install, so it needs only the standard library of Python 3.9.
+"""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import sys
+from collections.abc import Iterator
+
+_DECLARATION = re.compile(
+    r"^[ \t]*(?:@|(\w+) *= *)[\w.]*hook_handler\s*\((.*?)(?:^\s*def +(\w+)|^(?=[^\s)@])|\Z)",
+    re.MULTILINE | re.DOTALL,
+)
+_NOT_ALLOW = re.compile(r"""\bon_error\s*=(?!\s*["']allow["'])""")
+_DENY = re.compile(r"""\bon_error\W+deny\b""")
+
+
+def is_guard(path: str, name: str, seen: tuple[str, ...] = ()) -> bool:
+    """`name` is the handler's or its variable's. If no handler has it, any guard counts."""
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+    except OSError:
+        return False
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return _is_guard_in_text(source.decode(errors="replace"), name)
+    declared = list(_declarations(tree))
+    if named := [denies for names, denies in declared if name in names]:
+        return any(named)
+    imports, seen = list(_imports(tree, os.path.dirname(path))), (*seen, path)
+    wanted = [(file, member) for file, member, alias in imports if alias == name]
+    if not wanted and any(denies for _, denies in declared):
+        return True
+    if not wanted and not declared:
+        wanted = [(file, name) for file in {file for file, _, _ in imports}]
+    return any(is_guard(file, member, seen) for file, member in wanted if file not in seen)
+
+
+def source_of(module: str, folders: list[str]) -> str | None:
+    """Unlike `importlib.util.find_spec`, this does not import the packages above the module."""
+    stems = (os.path.join(folder, *module.split(".")) for folder in folders)
+    files = (file for stem in stems for file in (os.path.join(stem, "__init__.py"), f"{stem}.py"))
+    return next((os.path.realpath(file) for file in files if os.path.isfile(file)), None)
+
+
+def _declarations(tree: ast.Module) -> Iterator[tuple[set[object], bool]]:
+    """Each handler's names, and whether it is a guard."""
+    spellings = {"hook_handler"} | {
+        node.asname
+        for node in ast.walk(tree)
+        if isinstance(node, ast.alias) and node.name == "hook_handler" and node.asname
+    }
+    for node in ast.walk(tree):
+        names: set[object]
+        if isinstance(node, ast.FunctionDef):
+            names, parts = {node.name}, node.decorator_list
+        elif isinstance(node, ast.Assign):
+            names, parts = set(map(_name, node.targets)), [node.value]
+        elif isinstance(node, ast.AnnAssign) and node.value:
+            names, parts = {_name(node.target)}, [node.value]
+        else:
+            continue
+        for call in (inner for part in parts for inner in ast.walk(part)):
+            if isinstance(call, ast.Call) and _name(call.func) in spellings:
+                given = {each.arg: _literal(each.value) for each in call.keywords}
+                title = _literal(call.args[0]) if call.args else given.get("name")
+                # The key None stands for `**options`, which may hold the rule.
+                yield names | {title}, given.get("on_error", given.get(None, "allow")) != "allow"
+
+
+def _imports(tree: ast.Module, folder: str) -> Iterator[tuple[str, str, str]]:
+    """What `from` takes out of the modules beside this one: file, member and name here."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module:
+            base = os.path.join(folder, *[".."] * (node.level - 1))
+            if file := source_of(node.module, [base]):
+                yield from ((file, each.name, each.asname or each.name) for each in node.names)
+
+
+def _name(node: ast.expr) -> object:
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", None)
+
+
+def _literal(node: ast.expr) -> object:
+    return node.value if isinstance(node, ast.Constant) else None
+
+
+def _is_guard_in_text(text: str, name: str) -> bool:
+    """For source that does not parse, whose declarations are usually still whole."""
+    text = re.sub(r"#.*", "", text)
+    declared = [
+        ({variable, function, *re.findall(r"^\W*([\w.:-]+)", arguments)}, arguments)
+        for variable, arguments, function in _DECLARATION.findall(text)
+    ]
+    if named := [arguments for names, arguments in declared if name and name in names]:
+        return any(map(_NOT_ALLOW.search, named))
+    return any(_NOT_ALLOW.search(each) for _, each in declared) or bool(_DENY.search(text))
+
+
+if __name__ == "__main__":
+    sys.stdout.write("deny" if is_guard(sys.argv[1], sys.argv[2]) else "allow")
