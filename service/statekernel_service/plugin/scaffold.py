@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from statekernel import InvalidInput
+from statekernel.hooks import declared
 from statekernel_service.plugin.sources import install_files
 
 _TEMPLATE = Path(__file__).with_name("template")
@@ -20,6 +21,7 @@ def write_plugin(name: str, source: str | None) -> None:
             "dashes, and starts with a letter, as in my-plugin"
         )
     files = _rendered(name) | install_files(source)
+    files["scripts/declared.py"] = Path(declared.__file__).read_bytes()
     folder = Path(name)
     try:
         folder.mkdir()

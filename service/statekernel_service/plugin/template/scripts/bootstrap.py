@@ -2,7 +2,7 @@
 
 One process installs at a time, apart from its caller, so a host's timeout does not stop it. An
 environment counts only once it holds `ready`, so one that was cut short is made again. A hook never
-waits: its event is queued, and handled after the install.
+waits: its event is queued, and handled after the install, unless guard.sh refuses it.
 """
 
 import fcntl
@@ -143,8 +143,8 @@ def main(venv: str, mode: str, *arguments: str) -> None:
     failure = f"the install failed; see {environment.log}"
     if mode == "installer":
         environment.install()
-    elif mode == "hook":
-        queued = environment.enqueue(list(arguments))
+    elif mode in ("hook", "start"):
+        queued = mode == "start" or environment.enqueue(list(arguments))
         failed = environment.failed.exists()
         # Even if one is under way: it may be past its last look at the queue.
         environment.start_installer()

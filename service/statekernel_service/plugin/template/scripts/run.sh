@@ -31,10 +31,31 @@ export PYTHONDONTWRITEBYTECODE=1
 sum=$(cat "$root/requirements.txt" "$root"/wheels/*.whl 2>/dev/null | cksum)
 venv=$data/venv-${sum%%[!0-9]*}
 
-if ! [ -f "$venv/ready" ] || ! [ -x "$venv/bin/python" ]; then
+bootstrap() {
     command -v python3 >/dev/null || fail "python3 is not on PATH"
-    python3 -I "$root/scripts/bootstrap.py" "$venv" "$@" >&2 || exit 1
-    [ "$1" = hook ] && exit 0
+    python3 -I "$root/scripts/bootstrap.py" "$venv" "$@" >&2
+}
+
+if ! [ -f "$venv/ready" ] || ! [ -x "$venv/bin/python" ]; then
+    if [ "$1" = hook ]; then
+        shift
+        . "$root/scripts/guard.sh"
+        input=$(cat)
+        if event=$(gate) && is_guard "$@"; then
+            # It is not queued: a call that was refused must not count later.
+            if state=$(bootstrap start 2>&1 </dev/null); then
+                state="PLUGIN-NAME: the install is under way; try again in a minute"
+            fi
+            refuse "$event" "$state. Until PLUGIN-NAME is installed, its guard refuses this. \
+To wait for the install or try it again, run in a terminal: \
+CLAUDE_PLUGIN_DATA='$data' sh '$root/scripts/run.sh' install \
+(or disable the plugin, to go on without its guard)."
+            exit 0
+        fi
+        printf '%s' "$input" | bootstrap hook "$@" || exit 1
+        exit 0
+    fi
+    bootstrap "$@" || exit 1
 fi
 
 case $1 in
