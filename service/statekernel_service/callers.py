@@ -1,8 +1,10 @@
 """Who is calling, by their credential. HTTP, hooks and MCP all ask here what they may reach."""
 
+from typing import Any
+
 import msgspec
 
-from statekernel import Forbidden
+from statekernel import Definition, Forbidden
 from statekernel.core.names import OWNER
 
 
@@ -19,6 +21,9 @@ class Caller(msgspec.Struct, frozen=True):
 
     def may_write(self, state: str) -> bool:
         return not self.read_only and self.may_read(state)
+
+    def may_send(self, definition: Definition[Any, Any], event: str) -> bool:
+        return definition.may_send(self.role, event) and self.may_write(definition.name)
 
     def check_read(self, state: str) -> None:
         if not self.may_read(state):

@@ -40,7 +40,10 @@ def log_in():
             headers=worker.headers,
             **PLAIN,
         )
-        return page.goto(worker.url + answer.raise_for_status().json()["path"])
+        link = worker.url + answer.raise_for_status().json()["path"]
+        page.goto(link, wait_until="commit")
+        page.wait_for_url(lambda url: url != link)
+        return link
 
     return follow_link
 

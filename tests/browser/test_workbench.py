@@ -100,7 +100,8 @@ def test_the_page_catches_up_after_the_worker_restarts(bench, worker, refusals):
     expect(bench.page.get_by_text("Disconnected")).to_have_count(0)
 
 
-def test_a_replaced_history_replaces_the_timeline(bench):
+def test_a_replaced_history_replaces_the_timeline(bench, refusals):
+    refusals.append("404")  # The page may still be reading a revision as it is deleted.
     bench.note([("old", 1), ("old", 2)])
     bench.show()
     expect(bench.commits).to_have_count(2)

@@ -89,6 +89,18 @@ def test_a_reader_is_offered_no_write(refusals, other_login, tab, worker, log_in
     copy.sees("This session is read-only")
 
 
+def test_a_role_is_offered_only_what_it_may_do(refusals, other_login, tab, worker, log_in):
+    source, copy = Workbench(tab, worker, "planned"), Workbench(tab, worker, "limited")
+    source.request("api")
+    source.call("POST", "/fork", {"to": "limited"})
+    log_in(tab, worker, "/#/acme.deploys/limited/work", role="agent")
+    copy.sees("Some work is held")
+    tab.keyboard.press("f")
+    expect(tab.locator("main button, dialog")).to_have_count(0)
+    copy.show("dispatch?send=scaled")
+    expect(copy.field("Event").locator("option")).to_have_text(["requested", "checked", "noted"])
+
+
 def test_a_stranger_is_told_how_to_log_in(refusals, other_login, tab, worker):
     refusals.append("401")
     tab.goto(worker.url)

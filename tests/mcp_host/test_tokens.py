@@ -8,11 +8,15 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
+from mcp.shared.exceptions import MCPError
 
 import statekernel as sk
 from mcp_host.desk_app import Noted, desk
-from mcp_host.hosts import APP, PATIENCE
+from mcp_host.hosts import APP, PATIENCE, over_stdio, tool_names
+from statekernel.connect import Target
 from statekernel_service import tokens
+from statekernel_service.callers import Caller
+from statekernel_service.mcp.stores import FixedWorker, RemoteStores
 
 HELLO = {
     "protocolVersion": "2025-06-18",
@@ -60,6 +64,31 @@ def test_revoking_a_token_ends_its_stream_with_no_further_update(start_worker, s
         kind, data = stream.read().decode().strip().splitlines()
     assert kind == "event: problem"
     assert json.loads(data.removeprefix("data: "))["code"] == "unauthorized"
+
+
+@pytest.mark.anyio
+async def test_through_a_worker_only_what_the_token_allows_is_listed(
+    start_worker, state_root, monkeypatch
+):
+    worker = start_worker(APP)
+    token, grant = tokens.create(str(state_root), "agent", ["acme.scratch"], read_only=True)
+    async with over_stdio(
+        env={"STATEKERNEL_URL": worker.url, "STATEKERNEL_TOKEN": token}
+    ) as client:
+        assert await tool_names(client) == {"acme_scratch_read", "acme_scratch_changes"}
+        assert [each.name for each in (await client.list_resources()).resources] == ["acme.scratch"]
+        tokens.revoke(str(state_root), grant.id)
+        with pytest.raises(MCPError, match="unauthorized"):
+            await client.list_tools()
+
+    stores, agent = RemoteStores([desk], FixedWorker(Target(worker.url, "url"))), Caller("agent")
+    own, foreign = (tokens.create(str(state_root), role)[0] for role in ("agent", "reviewer"))
+    for token, read_only in (worker.token, False), (own, False), (foreign, True):
+        monkeypatch.setenv("STATEKERNEL_TOKEN", token)
+        assert await stores.narrowed(agent) == Caller("agent", None, read_only)
+    worker.stop()
+    monkeypatch.setattr("statekernel_service.mcp.stores._ASK_SECONDS", 0.01)
+    assert await stores.narrowed(agent) == agent
 
 
 @pytest.mark.parametrize("command", [["serve"], ["mcp", "--serve"]], ids=" ".join)

@@ -23,6 +23,7 @@ from statekernel_client import wire
 from statekernel_service.api.openapi import documented, documented_text
 from statekernel_service.api.requests import caller_of, catalog_of, metrics_of, permitted, state_of
 from statekernel_service.api.responses import json_response
+from statekernel_service.callers import Caller
 from statekernel_service.metrics import MEDIA_TYPE
 from statekernel_service.vault.files import TOKENS
 
@@ -33,7 +34,10 @@ _SERIES_OF_A_STATE = re.compile(rb'^.*[{,]state="([^"]*)".*\n', re.MULTILINE)
 
 
 class ServedState(msgspec.Struct):
-    """A definition. `schema` and each value of `events` is a JSON Schema."""
+    """A definition. `schema` and each value of `events` is a JSON Schema.
+
+    `may_send` names the events that this caller may send.
+    """
 
     name: str
     version: int
@@ -43,6 +47,7 @@ class ServedState(msgspec.Struct):
     rule: str
     schema: dict[str, Any]
     events: dict[str, dict[str, Any]]
+    may_send: list[str]
     budgets: Budgets
 
 
@@ -86,7 +91,7 @@ def _visible(request: Request) -> list[tuple[Definition[Any, Any], Engine]]:
     return [pair for pair in catalog_of(request).served if may_read(pair[0].name)]
 
 
-def _describe(definition: Definition[Any, Any], engine: Engine) -> ServedState:
+def _describe(definition: Definition[Any, Any], engine: Engine, caller: Caller) -> ServedState:
     return ServedState(
         definition.name,
         definition.version,
@@ -96,6 +101,7 @@ def _describe(definition: Definition[Any, Any], engine: Engine) -> ServedState:
         engine.rule,
         json_schema(definition.state_codec.schema),
         {name: json_schema(kind) for kind, name in definition.event_names.items()},
+        [name for name in definition.event_codecs if caller.may_send(definition, name)],
         definition.budgets,
     )
 
@@ -103,7 +109,8 @@ def _describe(definition: Definition[Any, Any], engine: Engine) -> ServedState:
 @router.get("/v1/states", **documented(ServedStates))
 async def states(request: Request) -> Response:
     """The definitions that this worker serves, with their JSON Schemas."""
-    return json_response(ServedStates([_describe(*pair) for pair in _visible(request)]))
+    caller = caller_of(request)
+    return json_response(ServedStates([_describe(*pair, caller) for pair in _visible(request)]))
 
 
 @router.get("/v1/states/{state}", **documented(wire.Instances))

@@ -163,6 +163,7 @@ class Guard:
 
         headers, sessions = scope["statekernel.headers"], self._access.sessions
         session = scope["statekernel.session"] = sessions.resume(value, headers[b"host"])
+        cookie.check_key(scope, sessions.key_of(session))
         check = partial(sessions.check, session)
         await self._access.confirmed(check)
         cookie.check_use(scope["method"], scope["path"], headers)

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from statekernel import InvalidInput, connect
 from statekernel_client.connection import Connection
-from statekernel_service.cli import options, output, storage
+from statekernel_service.cli import login_file, options, output, storage
 from statekernel_service.cli.listing import running_worker
 
 
@@ -49,8 +49,17 @@ def open(
         output.print_json({"url": link, "seconds": answer["seconds"]})
         return
     print(link, flush=True)
-    if only_print or not (_has_a_screen() and webbrowser.open(link)):
-        output.note(f"Open this link in a browser. It works once, within {answer['seconds']} s.")
+    # A sandboxed browser starts, yet may be unable to read the file.
+    started = not only_print and _has_a_screen() and _start_browser(link)
+    advice = "If your browser shows an error, open this link in it" if started else "Open this link"
+    output.note(f"{advice}. It works once, within {answer['seconds']} s.")
+
+
+def _start_browser(link: str) -> bool:
+    try:
+        return webbrowser.open(login_file.leading_to(link))
+    except OSError:
+        return False
 
 
 def _has_a_screen() -> bool:

@@ -20,10 +20,6 @@ class Seat(msgspec.Struct, frozen=True):
     roams: bool = False
     """Whether a call may name another instance."""
 
-    def may_send(self, definition: Definition[Any, Any], event: str) -> bool:
-        caller = self.caller
-        return definition.may_send(caller.role, event) and caller.may_write(definition.name)
-
     def address(self, definition: Definition[Any, Any], named: str | None = None) -> Address:
         self.caller.check_read(definition.name)
         if named is not None and self.roams:

@@ -63,7 +63,7 @@ class _Handlers:
 
     async def list_tools(self, context: Context, _: object) -> types.ListToolsResult:
         with _as_protocol_error():
-            listed = self._tools.listed(self._seat_of(context))
+            listed = await self._tools.listed(self._seat_of(context))
         return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in listed])
 
     async def call_tool(
@@ -89,10 +89,11 @@ class _Handlers:
     async def list_resources(self, context: Context, _: object) -> types.ListResourcesResult:
         with _as_protocol_error():
             seat = self._seat_of(context)
+            caller = await self._tools.stores.narrowed(seat.caller)
             resources = [
                 types.Resource(name=name, uri=f"{_PREFIX}{seat.address(each)}", mime_type=_JSON)
                 for name, each in self._tools.definitions.items()
-                if seat.caller.may_read(name)
+                if caller.may_read(name)
             ]
         return types.ListResourcesResult(resources=resources)
 

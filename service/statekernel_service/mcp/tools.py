@@ -13,6 +13,7 @@ from statekernel.core.events import invalid_event
 from statekernel.core.misfit import Misfit
 from statekernel.core.writes import Write
 from statekernel_client import wire
+from statekernel_service.callers import Caller
 from statekernel_service.mcp import excerpts
 from statekernel_service.mcp.arguments import At, Changes, Read, Send, parse, schema_of
 from statekernel_service.mcp.excerpts import Json
@@ -41,11 +42,12 @@ class Tools:
             yield from (Action(state, "read"), Action(state, "changes"))
             yield from (Action(state, "event", event) for event in definition.event_codecs)
 
-    def listed(self, seat: Seat) -> list[Json]:
+    async def listed(self, seat: Seat) -> list[Json]:
+        caller = await self.stores.narrowed(seat.caller)
         return [
             {"name": name, **self._describe(action, seat)}
             for name, action in self._actions.items()
-            if self._allows(seat, action)
+            if self._allows(caller, action)
         ] + (self._folders.listed(seat.caller) if self._folders else [])
 
     def writes(self, name: str) -> bool:
@@ -57,7 +59,7 @@ class Tools:
         action = self._actions.get(name)
         if action is None:
             raise InvalidInput(f"there is no tool named {name[:64]!r}")
-        if not self._allows(seat, action):
+        if not self._allows(seat.caller, action):
             raise Forbidden(f"this caller, in the role {seat.caller.role}, may not use {name}")
         definition = self.definitions[action.state]
         match action.kind:
@@ -68,10 +70,10 @@ class Tools:
             case "changes":
                 return await self._changes(seat, definition, parse(Changes, given))
 
-    def _allows(self, seat: Seat, action: Action) -> bool:
+    def _allows(self, caller: Caller, action: Action) -> bool:
         if action.kind == "event":
-            return seat.may_send(self.definitions[action.state], action.event)
-        return seat.caller.may_read(action.state)
+            return caller.may_send(self.definitions[action.state], action.event)
+        return caller.may_read(action.state)
 
     def _describe(self, action: Action, seat: Seat) -> Json:
         state = action.state

@@ -1,4 +1,6 @@
-const answer = await fetch("/v1/openapi.json").catch(() => null);
+import { headersFor, sessionHeaders } from "/statekernel-session.js";
+
+const answer = await fetch("/v1/openapi.json", { headers: sessionHeaders() }).catch(() => null);
 
 if (answer?.ok) {
   SwaggerUIBundle({
@@ -8,8 +10,9 @@ if (answer?.ok) {
     validatorUrl: null,
     defaultModelsExpandDepth: 0,
     defaultModelExpandDepth: 4,
+    showMutatedRequest: false, // Or the curl command that it shows would hold the session's key.
     requestInterceptor(request) {
-      request.headers["Statekernel-Browser"] = "1";
+      Object.assign(request.headers, headersFor(new URL(request.url, location.href)));
       return request;
     },
   });

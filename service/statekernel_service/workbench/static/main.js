@@ -24,7 +24,7 @@ function App() {
   // A restarted worker may serve other definitions, and another login may see others.
   const { runtime_id: id, session } = runtime.value ?? {};
   const list = () => id && client.request("GET", "/v1/states");
-  const served = useLoad(list, [id, session?.expires_at], { keep: true });
+  const served = useLoad(list, [id, JSON.stringify(session)], { keep: true });
   const activity = useActivity(id);
   useShortcuts({ "?": () => setHelping(true), o: () => (location.hash = "#/") });
   useEffect(() => {
@@ -85,10 +85,9 @@ function Page({ route, states, runtime, activity }) {
       ${NAME_RULE}. <a href=${linkTo({ state: route.state })}>See the instances.</a>
     <//>`;
   }
-  const writable = !runtime.session.read_only;
   return route.instance
-    ? html`<${Instance} ...${{ route, definition, writable }} />`
-    : html`<${Overview} ...${{ states, runtime, activity, writable }} only=${definition} />`;
+    ? html`<${Instance} ...${{ route, definition }} session=${runtime.session} />`
+    : html`<${Overview} ...${{ states, runtime, activity }} only=${definition} />`;
 }
 
 render(html`<${App} />`, document.body);

@@ -95,7 +95,7 @@ function EventForm({ subject: { store, path, route, definition }, event, chosen 
     <form class="card" onSubmit=${submit} onKeyDown=${onKeyDown}>
       <header>
         <select aria-label="Event" ref=${picker} onChange=${choose}>
-          ${Object.keys(definition.events).map(
+          ${definition.may_send.map(
             (name) => html`<option value=${name} selected=${name === event}>${name}</option>`,
           )}
         </select>
@@ -133,13 +133,13 @@ function EventForm({ subject: { store, path, route, definition }, event, chosen 
 
 export function Dispatch({ subject }) {
   const chosen = useRef(false);
-  if (!subject.writable) {
+  if (subject.session.read_only) {
     return html`<${Empty} title="This session is read-only">
       To send events, run <code>statekernel open</code> with a token that may write.
     <//>`;
   }
-  const events = Object.keys(subject.definition.events);
+  const events = subject.definition.may_send;
   const event = events.find((name) => name === subject.route.query.send) ?? events[0];
-  if (!event) return html`<${Empty} title="This state has no events" />`;
+  if (!event) return html`<${Empty} title="There is no event here that the role ${subject.session.role} may send" />`;
   return html`<div class="sheet"><${EventForm} key=${event} ...${{ subject, event, chosen }} /></div>`;
 }

@@ -3,6 +3,7 @@ import { client, pathOf } from "../data/api.js";
 import { bytes } from "../data/format.js";
 import { useHead } from "../data/live.js";
 import { useLoad } from "../data/loading.js";
+import { mayManage, maySend } from "../data/rights.js";
 import { linkTo, revisionIn } from "../data/route.js";
 import { useShortcuts } from "../data/shortcuts.js";
 import { Badge, Banner, Durability, Empty, Failure } from "../parts/notices.js";
@@ -25,23 +26,23 @@ const History = ({ subject }) =>
 const VIEWS = [
   { view: "timeline", title: "Timeline", Body: History, travels: true },
   { view: "diff", title: "Diff", Body: Diff, travels: true },
-  { view: "dispatch", title: "Dispatch", Body: Dispatch, writes: true },
+  { view: "dispatch", title: "Dispatch", Body: Dispatch, sends: true },
   { view: "work", title: "Work", Body: Work },
   { view: "details", title: "Details", Body: Details },
   { view: "board", title: "Board", Body: Board, travels: true, suits: isLedger },
 ];
 
-export function Instance({ route, definition, writable }) {
+export function Instance({ route, definition, session }) {
   const path = pathOf(route.state, route.instance);
   const load = () => client.request("GET", `${path}/info`);
   const { value: info, error, reload } = useLoad(load, [path], { every: 2000 });
-  if (info) return html`<${Opened} ...${{ route, definition, writable, path, info, reload }} />`;
+  if (info) return html`<${Opened} ...${{ route, definition, session, path, info, reload }} />`;
   return error
     ? html`<${Empty} title="This instance cannot be opened"><${Failure} error=${error} /><//>`
     : html`<${Empty} title="Loading…" />`;
 }
 
-function Opened({ route, definition, writable, path, info, reload }) {
+function Opened({ route, definition, session, path, info, reload }) {
   const store = client.store(route.state, route.instance);
   const head = useHead(store);
   // Another history has another oldest revision.
@@ -50,16 +51,16 @@ function Opened({ route, definition, writable, path, info, reload }) {
   }, [head.epoch]);
   const [forkAt, setForkAt] = useState(undefined);
   const views = VIEWS.filter(({ suits }) => suits?.(definition) ?? true);
-  const offered = views.filter(({ writes }) => writable || !writes);
+  const offered = views.filter(({ sends }) => !sends || maySend(definition));
   const { Body, travels } = views.find(({ view }) => view === route.view) ?? {};
   const pinned = revisionIn(route.query.rev);
   const oldest = Math.min(info.oldest, head.revision);
-  const subject = { route, definition, writable, path, info, store, head, oldest, pinned };
+  const subject = { route, definition, session, path, info, store, head, oldest, pinned };
   const fork = () => setForkAt((travels ? pinned : undefined) ?? head.revision);
   const linkOf = (view) => linkTo({ ...route, view });
   useShortcuts({
     ...Object.fromEntries(offered.map(({ view }, at) => [at + 1, () => (location.hash = linkOf(view))])),
-    ...(writable && { f: fork }),
+    ...(mayManage(session) && { f: fork }),
   });
 
   const ready = head.revision !== undefined;
@@ -72,9 +73,8 @@ function Opened({ route, definition, writable, path, info, reload }) {
         ${!info.durable && html`<${Durability} durable=${false} />`}
         <span>${info.lifetime} · ${bytes(info.size)}</span>
       </span>
-      ${writable
-        ? html`<button disabled=${!ready} onClick=${fork}>Fork from here</button>`
-        : html`<${Badge} word="read-only" />`}
+      ${mayManage(session) && html`<button disabled=${!ready} onClick=${fork}>Fork from here</button>`}
+      ${session.read_only && html`<${Badge} word="read-only" />`}
     </header>
     <nav class="tabs" aria-label="Views">
       ${offered.map(

@@ -3,6 +3,7 @@ import { intervalsOf } from "../data/activity.js";
 import { client, NAME_PATTERN, NAME_RULE, pathOf } from "../data/api.js";
 import { bytes, counted, number } from "../data/format.js";
 import { useLoad } from "../data/loading.js";
+import { maySend } from "../data/rights.js";
 import { linkTo } from "../data/route.js";
 import { Button } from "../parts/button.js";
 import { Chart } from "../parts/chart.js";
@@ -10,7 +11,7 @@ import { Badge, Durability, Empty, Failure } from "../parts/notices.js";
 import { Card, Table, When } from "../parts/sections.js";
 import { html, useState } from "../ui.js";
 
-function Instances({ definition, limit, writable }) {
+function Instances({ definition, limit }) {
   const { name: state, version, lifetime, durable, location: place } = definition;
   const [starts, setStarts] = useState([""]);
   const path = `${pathOf(state)}?limit=${limit}&after=${starts.at(-1)}`;
@@ -28,7 +29,7 @@ function Instances({ definition, limit, writable }) {
     ["Last commit", (row) => html`<${When} at=${row.updated_at} />`, "figure"],
   ];
   const first = linkTo({ state, instance: "default", view: "dispatch" });
-  const empty = html`No instance has a commit yet. ${writable && html`<a href=${first}>Dispatch the first event.</a>`}`;
+  const empty = html`No instance has a commit yet. ${maySend(definition) && html`<a href=${first}>Dispatch the first event.</a>`}`;
   function open(event) {
     event.preventDefault();
     location.hash = linkTo({ state, instance: new FormData(event.target).get("instance") });
@@ -59,7 +60,7 @@ function Instances({ definition, limit, writable }) {
   <//>`;
 }
 
-export function Overview({ states, only, runtime, activity, writable }) {
+export function Overview({ states, only, runtime, activity }) {
   const intervals = intervalsOf(activity, only?.name);
   return html`
     <header class="top">
@@ -76,7 +77,7 @@ export function Overview({ states, only, runtime, activity, writable }) {
         </div>
       <//>
       ${(only ? [only] : states).map(
-        (each) => html`<${Instances} key=${each.name} definition=${each} writable=${writable} limit=${only ? 50 : 8} />`,
+        (each) => html`<${Instances} key=${each.name} definition=${each} limit=${only ? 50 : 8} />`,
       )}
       ${!states.length &&
       html`<${Empty} title="No states">This worker serves no state that you may read.<//>`}

@@ -1,6 +1,7 @@
 // The commits, newest first, with their filters.
 import { clock, counted, number } from "../data/format.js";
 import { AllCommits, MatchingCommits } from "../data/history.js";
+import { maySend } from "../data/rights.js";
 import { linkTo, setQuery } from "../data/route.js";
 import { useShortcuts } from "../data/shortcuts.js";
 import { Badge, Empty, Failure } from "../parts/notices.js";
@@ -64,7 +65,7 @@ function usePaging(source, rows) {
 }
 
 export function Timeline({ subject }) {
-  const { store, head, oldest, pinned, route, definition, writable } = subject;
+  const { store, head, oldest, pinned, route, definition } = subject;
   const { event, kind, actor, text } = route.query;
   const filters = { event, kind, actor, text };
   const filtered = Object.values(filters).some(Boolean);
@@ -104,7 +105,7 @@ export function Timeline({ subject }) {
       <//>`
     : html`<${Empty} title="No commits yet">
         They appear here as any process makes them.${" "}
-        ${writable && html`<a href=${linkTo({ ...route, view: "dispatch" })}>Dispatch an event.</a>`}
+        ${maySend(definition) && html`<a href=${linkTo({ ...route, view: "dispatch" })}>Dispatch an event.</a>`}
       <//>`;
   return html`<section class="timeline">
     <${Filters} filters=${filters} events=${[...Object.keys(definition.events), ...source.events]} />

@@ -2,6 +2,7 @@
 import { client } from "../data/api.js";
 import { brief, number } from "../data/format.js";
 import { useLoad } from "../data/loading.js";
+import { mayManage } from "../data/rights.js";
 import { Dialog } from "../parts/dialog.js";
 import { Badge, Failure } from "../parts/notices.js";
 import { Card, Table, When } from "../parts/sections.js";
@@ -29,7 +30,7 @@ export function Timers({ rows, more = [] }) {
   return html`<${Table} columns=${[...columns, ...more]} rows=${rows} rowKey="id" empty="No timer is pending." />`;
 }
 
-export function Work({ subject: { path, info, writable } }) {
+export function Work({ subject: { path, info, session } }) {
   const [asking, setAsking] = useState(undefined);
   const load = () => Promise.all(["work", "consumers"].map((p) => client.request("GET", `${path}/${p}`)));
   const { value, error, reload } = useLoad(load, [path], { every: 1000 });
@@ -62,7 +63,7 @@ export function Work({ subject: { path, info, writable } }) {
       "Its place is forgotten, and pruning no longer waits for it.",
       ...["DELETE", `${path}/consumers/${encodeURIComponent(name)}`],
     );
-  const actions = (cell) => (writable ? [["", cell, "figure"]] : []);
+  const actions = (cell) => (mayManage(session) ? [["", cell, "figure"]] : []);
   const readers = [
     ["Name", (row) => html`<b>${row.name}</b>`, "wide"],
     ["Revision", (row) => number(row.revision), "figure"],
@@ -76,7 +77,7 @@ export function Work({ subject: { path, info, writable } }) {
   return html`<div class="sheet">
     <${Failure} error=${error} />
     ${stuck &&
-    html`<div class="banner warn"><span>Some work is held or has failed, and waits to be released.</span>${writable && release}</div>`}
+    html`<div class="banner warn"><span>Some work is held or has failed, and waits to be released.</span>${mayManage(session) && release}</div>`}
     <${Card} title="Effects" note=${share(effects, effect_count)}><${Effects} rows=${effects} more=${more} /><//>
     <${Card}
       title="Timers"

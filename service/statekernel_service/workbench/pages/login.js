@@ -1,0 +1,5 @@
+import { keepKey } from "/statekernel-session.js";
+
+const { key, path } = document.documentElement.dataset;
+keepKey(key);
+location.replace(path);
