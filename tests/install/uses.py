@@ -107,6 +107,8 @@ def a_missing_extra_names_its_cure():
             error = run("statekernel", *arguments, works=False)
             assert f"pip install 'statekernel[{extra}]'" in error, error
             assert "Traceback" not in error, error
+    error = run("python", "-c", "import statekernel.testing", works=False)
+    assert "pip install 'statekernel[testing]'" in error, error
 
 
 def the_server_drivers_load():

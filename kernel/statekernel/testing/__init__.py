@@ -1,5 +1,10 @@
 """For authors, pytest fixtures (`fixtures`); for drivers, the conformance suite (`conformance`)."""
 
+from importlib.util import find_spec
+
+if find_spec("pytest") is None:
+    raise ImportError("pytest is missing; install it with: pip install 'statekernel[testing]'")
+
 import pytest
 
 pytest.register_assert_rewrite("statekernel.testing.conformance")
