@@ -1,30 +1,36 @@
-"""The name of the repository or folder that a process works in. No `git` process is started."""
+"""The name of the repository or folder that a process works in. No `git` process is started.
+
+A name is made from a path. A repository keeps its name when it moves, and leaves it to whatever
+repository is seen at its path before it is itself seen elsewhere, as a fresh clone would be.
+"""
 
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import count
 
-from statekernel.errors import InvalidInput
+from statekernel.errors import InvalidInput, Unavailable
 from statekernel.locations import path_digest
+from statekernel.workspace_register import Entry, Register
+
+# Git writes the first two only once. It replaces the last, but that alone needs no template.
+_BIRTHMARKS = ("commondir", "description", "config")
 
 
 def workspace_id(path: str | os.PathLike[str] | None = None, *, per_worktree: bool = False) -> str:
     """An instance name for the git repository around `path` (by default, the current folder).
 
-    All of a repository's worktrees and subfolders share it, unless `per_worktree` is set. Outside
-    a repository it names the folder itself.
+    All of a repository's worktrees and subfolders share it, unless `per_worktree` is set, and it
+    stays when the repository is moved or renamed. Outside a repository it names the folder itself.
     """
-    try:
-        folder = os.path.realpath(os.getcwd() if path is None else path)
-    except (FileNotFoundError, ValueError):
-        raise InvalidInput("the working folder does not exist; pass instance=") from None
-    worktree = find_worktree(folder)
-    if worktree is not None:
-        folder = worktree if per_worktree else _common_directory(worktree)
-    parent, name = os.path.split(folder)
-    name = os.path.basename(parent) if name == ".git" else name.removesuffix(".git")
-    name = re.sub("[^A-Za-z0-9._-]+", "-", name).strip("._-")[:64] or "workspace"
-    return f"{name}-{path_digest(folder)}"
+    return _name(*_locate(path, per_worktree), may_create=True)
+
+
+def peek_workspace_id() -> str:
+    """`workspace_id()` for a command that only looks: it starts no register."""
+    return _name(*_locate(None, per_worktree=False), may_create=False)
 
 
 def default_instance(lifetime: str, workspace: Callable[[], str] = workspace_id) -> str:
@@ -42,12 +48,75 @@ def find_worktree(folder: str) -> str | None:
             return None
 
 
-def _common_directory(worktree: str) -> str:
+def _locate(path: str | os.PathLike[str] | None, per_worktree: bool) -> tuple[str, str | None]:
+    """The folder to be named, and its identity if it is git's."""
+    try:
+        folder = os.path.realpath(os.getcwd() if path is None else path)
+    except (FileNotFoundError, ValueError):
+        raise InvalidInput("the working folder does not exist; pass instance=") from None
+    if (worktree := find_worktree(folder)) is None:
+        return folder, None
     directory = os.path.join(worktree, ".git")
     if linked := _read_link(directory).removeprefix("gitdir: "):
         directory = os.path.join(worktree, linked)
+        _check_link(worktree, directory)
+    if per_worktree:
+        return worktree, _identity(worktree, directory)
     common = _read_link(os.path.join(directory, "commondir"))
-    return os.path.realpath(os.path.join(directory, common))
+    folder = os.path.realpath(os.path.join(directory, common))
+    return folder, _identity(folder, folder)
+
+
+def _check_link(worktree: str, directory: str) -> None:
+    """A link may lead nowhere in a container too, so it is refused only for a known repository."""
+    if not os.path.isdir(directory):
+        common, _, _ = os.path.realpath(directory).rpartition("/worktrees/")
+        first = _unused_name(common, [])
+        if common and any(old.path == common or old.name == first for old in Register().entries()):
+            raise InvalidInput(
+                f"the worktree {worktree} has lost its repository; where that now is, run "
+                "`git worktree repair` with the worktree's path"
+            )
+
+
+def _identity(folder: str, git_directory: str) -> str | None:
+    """What a rename keeps. A copy has other inodes, and a reused inode has another ctime."""
+    for name in _BIRTHMARKS:
+        with suppress(OSError):
+            mark, top = os.stat(os.path.join(git_directory, name)), os.stat(folder)
+            return f"{top.st_dev}:{top.st_ino}:{mark.st_ino}:{mark.st_ctime_ns}"
+    return None
+
+
+def _name(folder: str, identity: str | None, may_create: bool) -> str:
+    register = Register()
+    if identity and (name := register.settled(identity, folder)):
+        return name
+    choose = partial(_choose, folder, identity or "")
+    if identity and (may_create or register.exists()):
+        with suppress(OSError):  # State that a server holds needs no disk that can be written.
+            return register.enter(choose).name
+    entries = register.entries()
+    # Unless a move is recorded, what now stands at the old path is given the same name.
+    if any(e.identity == identity and e.path != folder and os.path.exists(e.path) for e in entries):
+        raise Unavailable(f"{folder} has moved, and {register.path} cannot be written to say so")
+    return choose(entries).name
+
+
+def _choose(folder: str, identity: str, entries: list[Entry]) -> Entry:
+    names = [entry.name for entry in entries if entry.identity == identity]
+    names += [entry.name for entry in entries if entry.path == folder]
+    return Entry(names[0] if names else _unused_name(folder, entries), identity, folder)
+
+
+def _unused_name(folder: str, entries: list[Entry]) -> str:
+    """The path's own name, unless a repository took that away with it."""
+    parent, stem = os.path.split(folder)
+    stem = os.path.basename(parent) if stem == ".git" else stem.removesuffix(".git")
+    stem = re.sub("[^A-Za-z0-9._-]+", "-", stem).strip("._-")[:64] or "workspace"
+    taken = {entry.name for entry in entries}
+    names = (f"{stem}-{path_digest(folder + '/' * tries)}" for tries in count())
+    return next(name for name in names if name not in taken)
 
 
 def _read_link(path: str) -> str:

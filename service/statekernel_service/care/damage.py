@@ -13,7 +13,7 @@ from statekernel.drivers.base import Reader
 from statekernel.drivers.sqlite import database, inspection, moved
 from statekernel.drivers.sqlite.transactions import stream_of
 from statekernel.engine import audit, history
-from statekernel.workspace import workspace_id
+from statekernel.workspace import peek_workspace_id
 
 
 class Damage(msgspec.Struct):
@@ -95,7 +95,7 @@ def _verify_all(
 
 def _likely(known: list[Address]) -> Iterator[Address]:
     """A stream is a hash of the name, so a guess that matches one is right."""
-    instances = {"default", workspace_id(), *(address.instance for address in known)}
+    instances = {"default", peek_workspace_id(), *(address.instance for address in known)}
     for state in sorted({address.state for address in known}):
         yield from (Address(state, instance) for instance in sorted(instances))
 

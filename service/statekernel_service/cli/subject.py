@@ -1,7 +1,7 @@
 """The state that a command names: where it is stored, its code if given, and which instance."""
 
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from itertools import islice
 from typing import Any, Self
@@ -19,7 +19,7 @@ from statekernel.backend import Backend
 from statekernel.clock import Deadline
 from statekernel.core.names import Address, address_of, check_name
 from statekernel.locations import find_root
-from statekernel.workspace import default_instance
+from statekernel.workspace import default_instance, peek_workspace_id
 from statekernel_service.cli.storage import open_storage
 from statekernel_service.kit_references import LOCAL, define_kit
 
@@ -66,22 +66,22 @@ class Subject(ExitStack):
         budgets = self.definition.budgets if self.definition else Budgets()
         return Deadline(budgets.seconds if timeout is None else timeout)
 
-    def written(self) -> Address:
+    def written(self, workspace: Callable[[], str] = workspace_id) -> Address:
         """The instance that `sk.open` would choose, stored or not. This needs the code."""
         if self._named:
             return self._named
         if self.definition is not None:
             lifetime = self.definition.lifetime
         else:
-            with closing(self._open(Address(self.state, workspace_id()))) as backend:
+            with closing(self._open(Address(self.state, workspace()))) as backend:
                 lifetime = backend.info().lifetime
-        return Address(self.state, default_instance(lifetime))
+        return Address(self.state, default_instance(lifetime, workspace))
 
     def likely(self) -> Address:
         """The instance meant, stored or not. Without the definition, what is stored decides."""
         if self._named or self.definition is not None:
-            return self.written()
-        here, default = Address(self.state, workspace_id()), Address(self.state, "default")
+            return self.written(peek_workspace_id)
+        here, default = Address(self.state, peek_workspace_id()), Address(self.state, "default")
         return default if not self.storage.holds(here) and self.storage.holds(default) else here
 
     def stored(self, address: Address | None = None) -> Address:

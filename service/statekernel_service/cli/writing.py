@@ -8,6 +8,7 @@ from statekernel import InvalidInput
 from statekernel.core import raw
 from statekernel.core.names import Address
 from statekernel.core.writes import Write
+from statekernel.workspace import peek_workspace_id
 from statekernel_client import wire
 from statekernel_service.cli import arguments, options, output
 from statekernel_service.cli.reading import print_patch, print_work
@@ -61,14 +62,14 @@ def reset(
 ) -> None:
     """Commit a revision that holds the initial state."""
     with Subject(state, instance, url, module).needing_code("reset") as subject:
-        address = subject.written()
+        address = subject.written(peek_workspace_id)
         plan = [f"Reset {address} in {subject.storage.location} to its initial state."]
-        pending = subject.open(address).pending(1)
-        if pending.effect_count or pending.timer_count:
+        pending = subject.open(address).pending(1) if subject.storage.holds(address) else None
+        if pending and (pending.effect_count or pending.timer_count):
             counts = f"{pending.effect_count} pending effect(s) and {pending.timer_count} timer(s)"
             plan.append(f"Its {counts} will never run.")
         output.confirm([*plan, "Its history and keys are kept."], yes)
-        _commit(subject, address, [], key, expected_revision, timeout, as_json)
+        _commit(subject, subject.written(), [], key, expected_revision, timeout, as_json)
 
 
 def migrate(
@@ -98,7 +99,7 @@ def migrate(
 def _preview(
     subject: Subject, events: list[tuple[str, bytes]], timeout: float | None, as_json: bool
 ) -> None:
-    backend = subject.open(address := subject.written())
+    backend = subject.open(address := subject.written(peek_workspace_id))
     with authors_code():
         tried = backend.preview(Write("events", subject.deadline(timeout), events))
     reply = "" if tried.reply is None else f" Reply: {raw.encode(tried.reply).decode()}"
