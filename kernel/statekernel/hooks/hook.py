@@ -35,7 +35,7 @@ class Hook:
         self.tool_name: str | None = call.tool_name
         self.tool_input: dict[str, Any] = call.tool_input
         self.raw: dict[str, Any] = call.raw
-        self._folder, self._origin = call.folder, call.origin
+        self._folder, self._projects, self._origin = call.folder, call.projects, call.origin
         self._opener, self._time_left, self._stores = opener, time_left, stores
         # The host is left out, as Cursor also delivers an event to hooks set up for Claude Code.
         call_id = call.tool_call_id or os.urandom(16).hex()
@@ -49,20 +49,22 @@ class Hook:
 
     @cached_property
     def cwd(self) -> str:
-        if self._folder is None or not os.path.isabs(self._folder):
+        if self._folder is None or not os.path.isabs(self._folder) or "\0" in self._folder:
             raise InvalidInput("the input has no absolute cwd and no workspace_roots")
         return on_disk(self._folder)
 
     @cached_property
     def worktree(self) -> str:
-        """The top of the git checkout around `cwd`, or else `cwd`, as a real path."""
+        """A real path: the git checkout or else the host's project around `cwd`, or else `cwd`."""
         folder = os.path.realpath(self.cwd)
-        return find_worktree(folder) or folder
+        projects = map(os.path.realpath, self._projects)
+        around = (top for top in projects if os.path.commonpath([top, folder]) == top)
+        return find_worktree(folder) or next(around, folder)
 
     @cached_property
     def workspace(self) -> str:
-        """The `workspace_id` of `cwd`, which all worktrees of a repository share."""
-        return workspace_id(self.cwd)
+        """The `workspace_id` of `worktree`, which all worktrees of a repository share."""
+        return workspace_id(self.worktree)
 
     @cached_property
     def paths(self) -> tuple[str, ...]:

@@ -1,18 +1,22 @@
 """A host's bytes as one `Call`, whose text is all valid Unicode and so can be stored."""
 
+import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from statekernel.errors import InvalidInput
 from statekernel.hooks.hosts import Origin, identify
+from statekernel.hooks.paths import on_disk
 
 INPUT_BYTES = 64 << 20
 
 _LONE_SURROGATE = re.compile(
     r"\\u[dD](?:[89abAB]\w\w(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]..\\u[dD])[c-fC-F]\w\w)"
 )
+_PROJECT_VARIABLES = {"claude": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}
 _CURSOR_TOOLS = {
     "beforeShellExecution": ("Shell", "command"),
     "afterShellExecution": ("Shell", "command"),
@@ -40,6 +44,8 @@ class Call(msgspec.Struct, frozen=True, kw_only=True):
     session_id: str
     agent_id: str | None
     folder: str | None
+    projects: list[str]
+    """What the host gives as its project folders, spelled as on disk."""
     tool_name: str | None
     tool_input: dict[str, Any]
     tool_call_id: str | None
@@ -49,7 +55,8 @@ class Call(msgspec.Struct, frozen=True, kw_only=True):
         return f"<Call {self.origin.event}>"
 
 
-def read_call(data: bytes) -> Call:
+def read_call(data: bytes, environment: Mapping[str, str] | None = None) -> Call:
+    """`environment` is the one that the host gave the hook, which a worker's is not."""
     if len(data) > INPUT_BYTES:
         raise InvalidInput(f"the input is larger than {INPUT_BYTES >> 20} MiB")
     try:
@@ -60,11 +67,13 @@ def read_call(data: bytes) -> Call:
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,63}", fields.hook_event_name):
         raise InvalidInput("the input's hook_event_name is not the name of an event")
     tool_name, tool_input = _tool(fields, raw)
+    origin = identify(fields.hook_event_name, raw)
     return Call(
-        origin=identify(fields.hook_event_name, raw),
+        origin=origin,
         session_id=fields.conversation_id or fields.session_id or "",
         agent_id=fields.agent_id or fields.subagent_id,
         folder=fields.cwd or next(iter(fields.workspace_roots or ()), None),
+        projects=_projects(origin, fields, raw, environment or {}),
         tool_name=tool_name,
         tool_input=tool_input,
         tool_call_id=fields.tool_use_id,
@@ -78,6 +87,28 @@ def _decode(text: str) -> Any:
         # Once escaped backslashes are spelled another way, each backslash starts an escape.
         text = _LONE_SURROGATE.sub("\ufffd", text.replace("\\\\", "\\u005c"))
     return msgspec.json.decode(text)
+
+
+def _projects(
+    origin: Origin, fields: _Fields, raw: dict[str, Any], environment: Mapping[str, str]
+) -> list[str]:
+    folders = [on_disk(root) for root in fields.workspace_roots or ()]
+    # A host that another host started inherits that one's variable, so each has only its own.
+    if origin.host in _PROJECT_VARIABLES:
+        folders.append(environment.get(_PROJECT_VARIABLES[origin.host], ""))
+    if origin.host == "claude":
+        folders.append(on_disk(_started_in(fields.cwd or "", str(raw.get("transcript_path")))))
+    return [folder for folder in folders if os.path.isabs(folder) and "\0" not in folder]
+
+
+def _started_in(cwd: str, transcript: str) -> str:
+    """Claude Code's project, for a call over HTTP, which brings no variables.
+
+    It keeps transcripts in a folder named as the project's path, with `-` for each odd character.
+    """
+    name = os.path.basename(os.path.dirname(transcript))
+    above, below = cwd[: len(name)], cwd[len(name) :]
+    return above if below[:1] in ("", "/") and re.sub("[^A-Za-z0-9]", "-", above) == name else ""
 
 
 def _tool(fields: _Fields, raw: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
