@@ -86,7 +86,7 @@ deploys = sk.define_state(
     initial=Fleet(),
     events={"requested": Requested, "checked": Checked, "scaled": Scaled, "noted": Noted},
     reduce=reduce,
-    writers={"requested": {"*"}, "checked": {"*"}, "scaled": {"operator"}, "noted": {"agent"}},
+    writers={"scaled": {"operator"}, "noted": {"agent"}},
 )
 release = ledger.define("acme.release")
 

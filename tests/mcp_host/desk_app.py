@@ -46,7 +46,7 @@ def reduce(state, event, ctx):
 
 def define(name, **settings):
     events = {"noted": Noted, "approved": Approved}
-    writers = {"noted": {"*"}, "approved": {"reviewer"}}
+    writers = {"approved": {"reviewer"}}
     return sk.define_state(
         name, schema=Desk, initial=Desk(), events=events, reduce=reduce, writers=writers, **settings
     )

@@ -29,7 +29,7 @@ def define(name):
         initial=Log(),
         events={"note": Note, "approve": Approve},
         reduce=reduce,
-        writers={"note": {"*"}, "approve": {"reviewer"}},
+        writers={"approve": {"reviewer"}},
     )
 
 

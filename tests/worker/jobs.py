@@ -48,7 +48,7 @@ def define(name):
         initial=Jobs(),
         events={"ask": Ask, "remind": Remind, "ring": Ring},
         reduce=reduce,
-        writers={"effect.outcome": {"runner"}, "ring": {"ringer"}, "ask": {"*"}, "remind": {"*"}},
+        writers={"effect.outcome": {"runner"}, "ring": {"ringer"}},
     )
 
 

@@ -26,8 +26,6 @@ E = TypeVar("E")
 Lifetime = Literal["request", "process", "workspace-durable", "external"]
 Migration = Callable[[Any], Any]
 
-ANY_ROLE = "*"
-
 
 class Definition(msgspec.Struct, Generic[S, E], frozen=True, eq=False):
     """Made by `define_state`. `S` is the state's type and `E` the union of its events."""
@@ -50,9 +48,7 @@ class Definition(msgspec.Struct, Generic[S, E], frozen=True, eq=False):
         return self.lifetime in ("workspace-durable", "external")
 
     def may_send(self, role: str, event: str) -> bool:
-        """An unknown event passes, to be refused as that."""
-        roles = self.writers.get(event)
-        return role == OWNER or roles is None or role in roles or ANY_ROLE in roles
+        return role == OWNER or event not in self.writers or role in self.writers[event]
 
     def unknown_event(self, name: str) -> InvalidEvent:
         known = ", ".join(self.event_codecs)
@@ -80,10 +76,9 @@ def define_state(
 
     `reduce` gets a private copy of the state, and edits it or returns a new one. `migrations` maps
     each version to the step that makes its JSON from the version before. `writers` maps an event
-    to the roles that may send it besides the owner, where "*" is any role; under `effect.outcome`,
-    to those that may run effects. Once it is given, an event that it omits is the owner's alone.
+    to the roles that may send it, besides the owner; under `effect.outcome`, to those that may run
+    effects.
     """
-    omitted = [ANY_ROLE] if writers is None else []
     migrations, writers = migrations or {}, writers or {}
     budgets, retention = budgets or Budgets(), retention or KEEP_ALL
     try:
@@ -94,7 +89,6 @@ def define_state(
         _check_events(events, writers)
         state_codec = _state_codec(schema)
         document = _initial(state_codec, initial, budgets)
-        writers = {**dict.fromkeys(events, omitted), **writers}
         event_codecs = {event: Codec[Any](kind) for event, kind in events.items()}
     except (InvalidInput, NameError, TypeError, ValueError) as error:
         raise InvalidDefinition(f"cannot define {repr(name)[:140]}: {error}") from None
@@ -149,8 +143,6 @@ def _check_events(events: Mapping[str, Any], writers: Mapping[str, Collection[st
             or not isinstance(roles, Collection)
         ):
             raise ValueError(f"writers maps events to sets of roles, which {event!r} does not")
-    if ANY_ROLE in writers.get(OUTCOME, ()):
-        raise ValueError(f"writers names each role that may run effects; {ANY_ROLE} is for events")
 
 
 def _check_record(kind: Any, what: str) -> None:
