@@ -20,6 +20,12 @@ class RemotePayloads:
         self._connection, self._path = connection, f"{path}/payloads"
 
     def put(self, pieces: Iterable[bytes]) -> PayloadRef:
+        return self._post(self._path, pieces)
+
+    def put_back(self, locator: str, pieces: Iterable[bytes]) -> PayloadRef:
+        return self._post(f"{self._path}?locator={locator}", pieces)
+
+    def _post(self, target: str, pieces: Iterable[bytes]) -> PayloadRef:
         digest = sha256()
 
         def body() -> Iterator[bytes]:
@@ -28,7 +34,7 @@ class RemotePayloads:
                 yield piece
 
         connection = self._connection
-        ref = connection.once("POST", self._path, body(), _ref, changes=False, media_type=BYTES)
+        ref = connection.once("POST", target, body(), _ref, changes=False, media_type=BYTES)
         if ref.sha256 != digest.hexdigest():
             raise Unavailable(f"{connection.url} received other bytes than were sent; try again")
         return ref

@@ -63,6 +63,32 @@ def test_repair_keeps_whole_payloads_and_names_the_lost(state_root, capsys, harm
             store.load_payload(lost)
 
 
+@pytest.mark.parametrize(
+    ("note", "retention"),
+    [(lambda ref: ref, sk.Retention(revisions=1)), (lambda ref: ref.locator, None)],
+    ids=["reference in a snapshot", "locator in an event"],
+)
+def test_a_payload_with_no_row_left_is_damage_until_repair_names_it(
+    state_root, capsys, note, retention
+):
+    with sk.open(SHELF) as store:
+        lost = store.put_payload(b"lost")
+        store.dispatch_all([Note(f"quoting skpayload_{'0' * 32}"), Note(note(lost))])
+        store.prune(retention)
+        assert store.verify().payloads == 1
+        sql(state_root, "DELETE FROM sk_parts")
+        with pytest.raises(sk.Corrupt, match=f"{lost.locator} is referred to, but missing"):
+            store.verify()
+        with pytest.raises(sk.Corrupt, match="but missing"):
+            store.fork("copy")
+        assert run(["export", SHELF.name, "--all"]) != 0
+        assert run(["doctor"]) == 1
+        assert run(["repair", "--yes", "--json"]) == 0
+        assert f'"lost_payloads":["{lost.locator}"]' in capsys.readouterr().out
+        with store.fork("copy") as fork:
+            assert store.verify().payloads == fork.verify().payloads == 0
+
+
 def test_commands_put_back_up_restore_and_get(tmp_path, capsysbinary):
     (file := tmp_path / "file").write_bytes(data := LARGE[: CHUNK_BYTES + 1])
     assert run(["payload", "put", SHELF.name, str(file), "-m", MODULE]) == 0

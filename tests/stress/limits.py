@@ -116,7 +116,7 @@ def stage_bytes(folder, size):
 
 
 def stage_entries(folder, size):
-    """Each write lists the whole outbox, so the first 9,990 are links to one staged file."""
+    """To save their syncs, the first 9,990 are links to one staged file."""
     outbox, linked = Folder(f"{folder}/{next(fresh)}"), 9990
     stage(outbox.root, Carry(), 1)
     (first,) = outbox.slots()

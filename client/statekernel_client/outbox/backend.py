@@ -19,10 +19,12 @@ from statekernel.core.names import Address
 from statekernel.core.writes import Outcome, Write
 from statekernel.errors import BudgetExceeded, Staged, StateError
 from statekernel.locations import find_root, setting
+from statekernel_client import discovery
 from statekernel_client.outbox import courier
 from statekernel_client.outbox.entry import Entry, credential_of, lane_of
 from statekernel_client.outbox.folder import DAMAGED, STAGED, Folder, Slot
 from statekernel_client.outbox.sender import UNANSWERED, Sender
+from statekernel_client.payloads import RemotePayloads
 from statekernel_client.remote import Remote
 
 _KINDS = ("events", "reset")
@@ -71,6 +73,15 @@ class StagingRemote(Remote):
         except asyncio.CancelledError:
             write.deadline.cancelled = True
             raise
+
+    def payloads(self) -> RemotePayloads:
+        from statekernel_client.outbox.copies import CopyingPayloads  # Most hooks never need it.
+
+        worker = discovery.running_worker(self._folder.root)
+        # On a server, the clean-up may be that of a worker elsewhere.
+        if worker is not None and worker.is_at(self._worker) and worker.server is None:
+            return super().payloads()
+        return CopyingPayloads(self.connection, self._path, self._folder, self._lane)
 
     def info(self) -> Info:
         info = super().info()

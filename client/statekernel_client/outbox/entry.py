@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from hashlib import sha256
-from typing import Literal
+from typing import Literal, TypeVar
 from zlib import crc32
 
 import msgspec
@@ -10,6 +10,8 @@ import msgspec
 from statekernel.core.cursor import Position
 from statekernel.core.names import Address
 from statekernel.core.writes import TimeLimit, Write
+
+T = TypeVar("T")
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -33,19 +35,23 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         )
 
     def pack(self) -> bytes:
-        body = msgspec.msgpack.encode(self)
-        return body + crc32(body).to_bytes(4)
+        return seal(self)
 
     def __repr__(self) -> str:
         return f"<Entry for {self.address}>"
 
 
-def unpack(content: bytes) -> Entry | None:
+def seal(value: object) -> bytes:
+    body = msgspec.msgpack.encode(value)
+    return body + crc32(body).to_bytes(4)
+
+
+def unseal(content: bytes, kind: type[T]) -> T | None:
     """None if it is damaged."""
     body = content[:-4]
     if content[-4:] == crc32(body).to_bytes(4):
         with suppress(msgspec.DecodeError):
-            return msgspec.msgpack.decode(body, type=Entry)
+            return msgspec.msgpack.decode(body, type=kind)
     return None
 
 

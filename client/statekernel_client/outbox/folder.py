@@ -6,26 +6,27 @@ request. The system releases both when their holder dies.
 """
 
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
 from typing import BinaryIO
 
-import msgspec
+from msgspec.structs import replace
 
 from statekernel.core.writes import TimeLimit
+from statekernel.engine.staged_payloads import OUTBOX
 from statekernel.errors import BudgetExceeded, Unavailable
 from statekernel.locations import make_private_folder, open_private_file, sync_folder
-from statekernel_client.outbox.entry import Entry, lane_of, unpack
+from statekernel_client.outbox.entry import Entry, lane_of, seal, unseal
+from statekernel_client.outbox.index import FRONT, Index
+from statekernel_client.outbox.slot import DAMAGED, STAGED, Slot, slot_named
 
-FOLDER = "outbox"
-STAGED, DAMAGED = "staged", "damaged"
+__all__ = ["DAMAGED", "STAGED", "Busy", "Folder", "Slot"]
+
 MAX_ENTRIES, MAX_BYTES = 10_000, 64 << 20
 
-_DRAFT = "draft"
-_NAME = re.compile(r"([0-9a-f]{16})-([0-9]{12})-([0-9a-f]{12})-([0-9]+)\.([a-z-]+)")
+_DRAFT, _INDEX, _COPIES = "draft", "index", "payloads"
 _POLL_SECONDS = 0.002
 _LEAST_WAIT = 0.05  # A write with no time left to be sent is still worth its place in line.
 
@@ -34,33 +35,18 @@ class Busy(Unavailable):
     """Another process held a lock for all the time there was."""
 
 
-class Slot(msgspec.Struct, frozen=True, order=True):
-    """A file's name. It holds the size so that checking the bounds takes one listing."""
-
-    lane: str
-    place: int
-    id: str
-    size: int
-    status: str
-    """`staged`, `damaged`, or the code of the refusal."""
-
-    @property
-    def name(self) -> str:
-        return f"{self.lane}-{self.place:012}-{self.id}-{self.size}.{self.status}"
-
-
 class Folder:
     def __init__(self, root: str) -> None:
         self.root = root
-        self.path = os.path.join(root, FOLDER)
+        self.path = os.path.join(root, OUTBOX)
+        self.copies = os.path.join(self.path, _COPIES)
 
     def slots(self) -> list[Slot]:
         """By lane, oldest first. Without the lock, so one that is being added may be missed."""
         try:
-            names = filter(None, map(_NAME.fullmatch, os.listdir(self.path)))
+            return sorted(filter(None, map(slot_named, os.listdir(self.path))))
         except FileNotFoundError:
             return []
-        return sorted(Slot(n[1], int(n[2]), n[3], int(n[4]), n[5]) for n in names)
 
     def waiting(self, deadline: TimeLimit) -> list[Slot]:
         """The staged slots, with no gap in any lane."""
@@ -73,33 +59,29 @@ class Folder:
         """All that is ours, reached through no symlink."""
         if os.path.islink(self.path) or not os.path.isdir(self.path):
             return []
-        paths = [*map(self._path_of, self.slots()), os.path.join(self.path, _DRAFT)]
-        return [path for path in paths if os.path.isfile(path) and not os.path.islink(path)]
+        names = [*(slot.name for slot in self.slots()), _DRAFT, _INDEX]
+        paths = [*filter(os.path.isfile, (os.path.join(self.path, name) for name in names))]
+        paths += filter(os.path.isdir, [self.copies])
+        return [path for path in paths if not os.path.islink(path)]
 
     @contextmanager
-    def stage(self, entry: Entry, deadline: TimeLimit) -> Iterator[tuple[Slot, list[Slot]]]:
+    def stage(self, entry: Entry, deadline: TimeLimit) -> Iterator[tuple[Slot, Iterator[Slot]]]:
         """Gives the synced entry's slot, held from its first moment, and those ahead of it."""
         content, lane = entry.pack(), lane_of(entry.url, entry.address)
-        draft = os.path.join(self.path, _DRAFT)
         with ExitStack() as held:
             try:
                 make_private_folder(self.path)
                 with ExitStack() as undo:
                     with self._lining_up(deadline):
-                        slots = self.slots()
-                        self._check_room(slots, len(content))
-                        ours = [slot for slot in slots if slot.lane == lane]
-                        place = ours[-1].place + 1 if ours else 0
-                        slot = Slot(lane, place, os.urandom(6).hex(), len(content), STAGED)
-                        with suppress(FileNotFoundError):
-                            os.unlink(draft)  # A writer that failed may still have it open.
-                        file = held.enter_context(open(open_private_file(draft), "wb"))
-                        held.enter_context(_locked(file.fileno(), deadline))
-                        file.write(content)
-                        file.flush()
-                        os.rename(draft, self._path_of(slot))
+                        index = self._index_for(lane, len(content))
+                        front = index.fronts.get(lane, []).copy()
+                        slot = index.add(lane, os.urandom(6).hex(), len(content))
+                        # The index goes first, so that a kill cannot hide the entry from it.
+                        written = self._save(held, index)
+                        written.append(self._place(held, slot, content, deadline))
                     undo.callback(os.unlink, self._path_of(slot))
-                    os.fsync(file.fileno())
+                    for file in written:
+                        os.fsync(file.fileno())
                     sync_folder(self.path)
                     undo.pop_all()
             except (OSError, Busy) as error:
@@ -108,7 +90,17 @@ class Folder:
                 raise Unavailable(
                     f"{self.path} cannot be written ({error}); nothing was staged or sent"
                 ) from None
-            yield slot, [each for each in ours if each.status == STAGED]
+            yield slot, self._ahead(slot, front, deadline)
+
+    def put_back(self, slot: Slot, content: bytes, deadline: TimeLimit) -> None:
+        """Add a write from a backup, in its old place and whatever the bounds."""
+        make_private_folder(self.path)
+        with ExitStack() as held:
+            with self._lining_up(deadline):
+                self._forget_index()
+                file = self._place(held, slot, content, deadline)
+            os.fsync(file.fileno())
+            sync_folder(self.path)
 
     @contextmanager
     def hold(self, slot: Slot, deadline: TimeLimit) -> Iterator[bool]:
@@ -125,11 +117,17 @@ class Folder:
         """None if it is damaged or gone."""
         if file := self._open(slot):
             with file:
-                return unpack(file.read())
+                return unseal(file.read(), Entry)
         return None
 
-    def mark(self, slot: Slot, status: str) -> None:
-        os.rename(self._path_of(slot), self._path_of(msgspec.structs.replace(slot, status=status)))
+    def set_aside(self, slot: Slot, status: str) -> None:
+        os.rename(self._path_of(slot), self._path_of(replace(slot, status=status)))
+        sync_folder(self.path)
+
+    def stage_again(self, slot: Slot, deadline: TimeLimit) -> None:
+        with self._lining_up(deadline):
+            self._forget_index()
+            os.rename(self._path_of(slot), self._path_of(replace(slot, status=STAGED)))
         sync_folder(self.path)
 
     def remove(self, slot: Slot, *, committed: bool) -> None:
@@ -157,18 +155,70 @@ class Folder:
         finally:
             os.close(folder)
 
-    def _check_room(self, slots: list[Slot], size: int) -> None:
+    def _index_for(self, lane: str, size: int) -> Index:
+        """Up to date for this lane. A write is refused only on a fresh listing."""
+        index = None
+        with suppress(FileNotFoundError), open(os.path.join(self.path, _INDEX), "rb") as file:
+            index = unseal(file.read(), Index)
+        if index is not None and not self._refusal(index, size):
+            front = index.fronts.get(lane, [])
+            if len(front) < FRONT:
+                front[:] = filter(self.has, front)
+            if len(front) < FRONT or self.has(front[0]):
+                return index
+        index = Index.of(self.slots())
+        if refusal := self._refusal(index, size):
+            raise refusal
+        return index
+
+    def _save(self, held: ExitStack, index: Index) -> list[BinaryIO]:
+        """Once its listing is paid for, it goes. So a small outbox never has one."""
+        if index.unpaid <= 0:
+            self._forget_index()
+            return []
+        file = held.enter_context(_to_write(os.path.join(self.path, _INDEX)))
+        file.write(seal(index))
+        file.truncate()
+        return [file]
+
+    def _forget_index(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.join(self.path, _INDEX))
+
+    def _place(self, held: ExitStack, slot: Slot, content: bytes, deadline: TimeLimit) -> BinaryIO:
+        draft = os.path.join(self.path, _DRAFT)
+        with suppress(FileNotFoundError):
+            os.unlink(draft)  # A writer that failed may still have it open.
+        file = held.enter_context(_to_write(draft))
+        held.enter_context(_locked(file.fileno(), deadline))
+        file.write(content)
+        file.flush()
+        os.rename(draft, self._path_of(slot))
+        return file
+
+    def _ahead(self, slot: Slot, front: list[Slot], deadline: TimeLimit) -> Iterator[Slot]:
+        """In an outage the first of them fails, so the rest are never listed."""
+        yield from front
+        if len(front) == FRONT:
+            yield from (each for each in self.waiting(deadline) if front[-1] < each < slot)
+
+    def _refusal(self, index: Index, size: int) -> BudgetExceeded | None:
         for unit, used, limit in (
-            ("entries", len(slots) + 1, MAX_ENTRIES),
-            ("bytes", sum(slot.size for slot in slots) + size, MAX_BYTES),
+            ("entries", index.entries + 1, MAX_ENTRIES),
+            ("bytes", index.size + size, MAX_BYTES),
         ):
             if used > limit:
-                raise BudgetExceeded(
+                return BudgetExceeded(
                     f"this write would take {self.path} past its {limit} {unit}, so nothing was "
                     "staged or sent; make room with `statekernel outbox send` or `drop`",
                     budget=f"outbox_{unit}",
                     limit=limit,
                 )
+        return None
+
+
+def _to_write(path: str) -> BinaryIO:
+    return open(open_private_file(path), "wb")
 
 
 @contextmanager

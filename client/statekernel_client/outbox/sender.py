@@ -11,7 +11,7 @@ from operator import attrgetter
 import msgspec
 
 from statekernel.core.writes import TimeLimit
-from statekernel.errors import StateError, Unauthorized, VersionMismatch
+from statekernel.errors import NotFound, StateError, Unauthorized, VersionMismatch
 from statekernel_client import discovery
 from statekernel_client.connection import Connection
 from statekernel_client.outbox import courier
@@ -87,10 +87,7 @@ class Sender:
             self._set_aside(slot, DAMAGED)
             return
         try:
-            token, actor = self.authorise(entry)
-            write = entry.write(courier.time_for_attempt(deadline, entry.seconds))
-            write.actor = actor
-            courier.attempt(self._connection_for(entry, token), entry, write)
+            self._deliver(entry, deadline)
         except StateError as error:
             if not self.is_final(entry, error):
                 raise
@@ -98,6 +95,24 @@ class Sender:
         else:
             self._folder.remove(slot, committed=True)
             self.report.sent += 1
+
+    def _deliver(self, entry: Entry, deadline: TimeLimit) -> None:
+        token, actor = self.authorise(entry)
+        connection = self._connection_for(entry, token)
+
+        def attempt() -> None:
+            write = entry.write(courier.time_for_attempt(deadline, entry.seconds))
+            write.actor = actor
+            courier.attempt(connection, entry, write)
+
+        try:
+            attempt()
+        except NotFound:
+            from statekernel_client.outbox import copies  # Most hooks never need it.
+
+            if not copies.put_back(self._folder, connection, entry):
+                raise
+            attempt()
 
     def _connection_for(self, entry: Entry, token: str | None) -> Connection:
         """It speaks for the definition that staged the entry, which this process may not have."""
@@ -108,5 +123,5 @@ class Sender:
         return self._connections[which]
 
     def _set_aside(self, slot: Slot, status: str) -> None:
-        self._folder.mark(slot, status)
+        self._folder.set_aside(slot, status)
         self.report.set_aside += 1

@@ -20,7 +20,7 @@ from statekernel.errors import BudgetExceeded, NotFound
 
 CHUNK_BYTES = 1 << 20
 LARGEST = 256 << 20
-MANIFESTS, CHUNKS = b"m", b"c"
+MANIFESTS, CHUNKS, LOSSES = b"m", b"c", b"l"
 """What the names of each kind of part start with."""
 
 ReadParts = Callable[[Address, bytes, bytes, int], list[PartRecord]]
@@ -51,6 +51,11 @@ def manifest_name(locator: str) -> bytes:
 
 def chunk_name(locator: str, index: int) -> bytes:
     return CHUNKS + locator.encode() + index.to_bytes(4)
+
+
+def loss_record(locator: str) -> PartRecord:
+    """Says that the history refers to this payload, and that its loss is known."""
+    return PartRecord(LOSSES + locator.encode(), b"lost")
 
 
 def names_of(locator: str) -> list[tuple[bytes, bytes]]:
@@ -97,10 +102,15 @@ def mentioned_in(data: bytes) -> set[str]:
     return {found.decode() for found in _mentions(data)}
 
 
+def required_by(json: bytes) -> list[str]:
+    """The strings in it that are locators."""
+    return [found.decode() for found in dict.fromkeys(_references(json))]
+
+
 def check_held(parts: ReadParts, address: Address, json: bytes) -> None:
     """Refuse JSON in which a string is the locator of a payload that the instance lacks."""
-    for locator in dict.fromkeys(_references(json)):
-        held_manifest(parts, address, locator.decode())
+    for locator in required_by(json):
+        held_manifest(parts, address, locator)
 
 
 def check_size(size: int) -> None:

@@ -39,6 +39,11 @@ def whole_manifests(reader: Reader, address: Address) -> Iterator[Manifest]:
     check_none(after, CHUNKS + b"\xff")
 
 
+def is_known_lost(reader: Reader, address: Address, locator: str) -> bool:
+    name = payloads.loss_record(locator).name
+    return bool(reader.parts(address, name, name, 1))
+
+
 def contents(reader: Reader, address: Address, manifest: Manifest) -> Iterator[bytes]:
     """A whole payload's chunks, each checked, and all of them against its SHA-256."""
     indexes = range(len(manifest.checksums))

@@ -13,6 +13,8 @@ from statekernel.core.stored import HeadRecord
 from statekernel.drivers.base import Reader
 from statekernel.engine import audit, history, parts
 from statekernel.engine.engine import Engine
+from statekernel.engine.staged_payloads import staged_locators
+from statekernel.locations import find_root
 
 GRACE = 24 * 3600 * 1_000_000
 """How long, in microseconds, a payload may wait for the write that refers to it."""
@@ -66,6 +68,8 @@ def garbage(
     old = {each.ref.locator: each for each in listed if each.written_at < now - GRACE}
     whole = {locator for locator, each in old.items() if each.whole}
     free = unreferred(reader, address, head, whole, (oldest, head.revision), forgotten, pulse)
+    if free:
+        free -= staged_locators(find_root(address.state).path)
     return [each for locator, each in old.items() if locator in free or not each.whole]
 
 

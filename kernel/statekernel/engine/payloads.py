@@ -15,7 +15,7 @@ from statekernel.core.stored import LOCATOR_PREFIX, PartRecord
 from statekernel.engine import history
 from statekernel.engine.instance import Instance
 from statekernel.engine.parts import change_parts
-from statekernel.errors import StateError, Unavailable
+from statekernel.errors import InvalidInput, StateError, Unavailable
 
 _CHUNKS_PER_TURN = 4
 
@@ -53,9 +53,11 @@ class LocalPayloads:
 class Upload:
     """Nothing can refer to it before `finish`. If it never gets there, clean-up removes it."""
 
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: Instance, locator: str | None = None) -> None:
+        """With `locator`, it puts back a payload that was removed. It replaces no whole one."""
         self._instance, self._address = instance, instance.address
-        self._packer = Packer(LOCATOR_PREFIX.decode() + os.urandom(16).hex())
+        new = LOCATOR_PREFIX.decode() + os.urandom(16).hex()
+        self._packer = Packer(new if locator is None else check_locator(locator))
         self._loose = bytearray()
         self._unstored: list[PartRecord] = []
         self._stored: Manifest | None = None
@@ -76,7 +78,8 @@ class Upload:
         """Remove what was stored, if that can be done."""
         if self._stored is not None:
             with suppress(StateError), self._instance.engine.turn([self._address]) as turn:
-                if head := history.read_head(turn, self._address):
+                found = payloads.find_manifest(turn.parts, self._address, self._packer.locator)
+                if found == self._stored and (head := history.read_head(turn, self._address)):
                     names = payloads.names_of(self._packer.locator)
                     change_parts(turn, self._address, head, forget=names)
 
@@ -87,7 +90,10 @@ class Upload:
     def _store(self, *, whole: bool) -> Manifest:
         address, locator = self._address, self._packer.locator
         with self._instance.engine.turn([address]) as turn:
-            if payloads.find_manifest(turn.parts, address, locator) != self._stored:
+            found = payloads.find_manifest(turn.parts, address, locator)
+            if found and found.whole:
+                raise InvalidInput(f"{address} already has a payload {locator}")
+            if self._stored and found != self._stored:
                 raise Unavailable(
                     f"the start of this upload is gone: {address} was deleted, restored or "
                     "cleaned up meanwhile. Put the payload again"
@@ -97,6 +103,8 @@ class Upload:
             manifest = self._packer.manifest(clock.now(), whole=whole)
             record = manifest.record()
             added, replaced = [*self._unstored, record], [(record.name, record.name)]
+            if found and not self._stored:  # An earlier attempt to put it back was killed.
+                replaced = payloads.names_of(locator)
             change_parts(turn, address, head, add=added, forget=replaced, now=manifest.written_at)
         self._stored, self._unstored = manifest, []
         return manifest

@@ -41,6 +41,7 @@ def fork(turn: Turn, source: Address, head: HeadRecord, at: Position, target: Ad
             if kept := key_as_of(source, key, at.revision, digest):
                 loader.add_key(kept)
     held = {each.ref.locator: each for each in parts.whole_manifests(turn, source)}
+    audit.check_references(turn, source, head)
     unused = payload_cleanup.unreferred(turn, source, head, held, (head.oldest, at.revision))
     for locator, manifest in held.items():
         if locator not in unused:
@@ -79,6 +80,7 @@ def export(reader: Reader, address: Address, head: HeadRecord) -> Iterator[bytes
         for chunk in parts.contents(reader, address, manifest):
             yield archive.write_lines([archive.ChunkLine(chunk)])
         payloads += 1
+    audit.check_references(reader, address, head)
     consumers = journal.read_head(address, head).consumers
     yield archive.write_lines([archive.End(number, digest.hex(), key_count, consumers, payloads)])
 

@@ -27,10 +27,14 @@ class PayloadQuery(BaseModel, extra="forbid"):
     offset: int = Field(0, ge=0, description="Leave out this many bytes, to resume a download.")
 
 
-@router.post("", dependencies=[Depends(no_query)], **documented(PayloadRef, body=BYTES))
-async def put_payload(request: Request) -> Response:
+class PutQuery(BaseModel, extra="forbid"):
+    locator: str | None = Field(None, description="Put a removed payload back under its locator.")
+
+
+@router.post("", **documented(PayloadRef, body=BYTES))
+async def put_payload(request: Request, query: Annotated[PutQuery, Query()]) -> Response:
     """Store the body, of any type and at most 256 MiB. The answer goes into events as it is."""
-    upload = Upload(instance_of(request))
+    upload = Upload(instance_of(request), query.locator)
     check_size(int(header(request, b"content-length") or 0))
     if header(request, b"content-encoding") not in (None, b"identity"):
         raise InvalidInput("a payload is stored as it is sent; send it with no Content-Encoding")

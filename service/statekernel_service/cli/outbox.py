@@ -67,7 +67,7 @@ def send(
     for slot in _refused(folder) if refused else ():
         with folder.hold(slot, Deadline(PATIENCE)) as there:
             if there:
-                folder.mark(slot, STAGED)
+                folder.stage_again(slot, Deadline(PATIENCE))
     done = Sender(folder, setting("STATEKERNEL_TOKEN")).send_all(Deadline(inf))
     output.report(done, f"Sent {done.sent}, and set {done.set_aside} aside.", as_json)
     if done.stopped:
