@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -146,7 +145,8 @@ def test_the_data_folders_are_backed_up_and_no_link_is_followed(file, state_root
     with pytest.raises(sk.InvalidInput, match=r"data\.tar exists"):
         invoke("backup", file)
     assert not file.exists()
+    cli("backup", file, "--force")
     shutil.rmtree(state_root / "data")
-    subprocess.run(["tar", "-xf", archive, "-C", state_root], check=True)
+    cli("restore", file, "--yes")
     assert data.read("reports/a.md") == b"kept"
     assert (state_root / "data/acme/link").is_symlink()

@@ -1,18 +1,34 @@
-"""Backup and restore of a SQLite store. Only a copy that verifies is ever kept or put in place."""
+"""Backup and restore of a store, with its data folders and its outbox.
+
+Only a copy that verifies is ever kept or put in place.
+"""
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
 
 import msgspec
 
 from statekernel import Corrupt, InvalidInput, UnknownState
+from statekernel.connect import open_driver
 from statekernel.core.reports import Progress
+from statekernel.drivers.base import Driver
 from statekernel.drivers.sqlite import backup as copies
+from statekernel.drivers.sqlite import inspection
 from statekernel.drivers.sqlite.database import check_platform
 from statekernel.drivers.sqlite.moved import check_not_moved
-from statekernel.locations import make_private_folder, sync_folder
-from statekernel_service.care import damage, data_archive
+from statekernel.locations import DATABASE, home, make_private_folder, sync_folder
+from statekernel_service.care import (
+    archive,
+    covered_roots,
+    damage,
+    data_archive,
+    outbox_archive,
+    server_copy,
+)
 from statekernel_service.care.files import aside_name, scratch_beside
+from statekernel_service.care.places import Place
 
 
 class BackedUp(msgspec.Struct):
@@ -21,48 +37,80 @@ class BackedUp(msgspec.Struct):
     bytes: int
     instances: int
     data_archive: str | None
-    """The archive of the root's data folders, if it has any."""
+    """The archive of the data folders and the outbox, if there is either."""
+    outbox: int
+    """How many writes that holds."""
+    roots: list[str]
+    left_out: list[str]
+    """Roots with data folders or staged writes that may go with the store, and were not read."""
 
 
 class Restored(msgspec.Struct):
     database: str
     file: str
     instances: int
-    aside: str | None
+    aside: str | None = None
     """What was replaced, if there was anything."""
+    data_folders: list[str] = []
+    data_aside: list[str] = []
+    outbox: int = 0
+    """How many of the backup's writes are in the outbox again."""
 
 
 def back_up(
-    path: str,
+    place: Place,
+    app: str | None,
     file: str,
     *,
-    root: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> BackedUp:
     file = os.path.abspath(file)
-    _check_apart(path, file)
-    if not damage.is_stored(path):
-        raise UnknownState(f"there is no store at {path} to back up")
-    if os.path.isdir(file) or not os.path.isdir(os.path.dirname(file)):
-        raise InvalidInput(f"{file} must name a file in a folder that exists")
-    archive = file + data_archive.SUFFIX if root and data_archive.has_data(root) else None
-    for name in filter(None, (file, archive)):
-        if os.path.isdir(name):
-            raise InvalidInput(f"{name} is a folder; choose another name")
-        if os.path.lexists(name) and not overwrite:
-            raise _taken(name)
-    with scratch_beside(file) as scratch:
-        draft = os.path.join(scratch, "backup")
-        copies.copy_store(path, draft)
-        instances = _verify(draft, f"{path} was not backed up", progress)
+    with ExitStack() as stack:
+        server, location = _reach(stack, place, file)
+        if server is None and not damage.is_stored(location):
+            raise UnknownState(f"there is no store at {location} to back up")
+        if os.path.isdir(file) or not os.path.isdir(os.path.dirname(file)):
+            raise InvalidInput(f"{file} must name a file in a folder that exists")
+        states = _states(server, location) if place.is_named_store else ()
+        roots = covered_roots.covered(place, app, states)
+        writes = [write for root in roots for write in outbox_archive.read(root)]
+        tar = file + archive.SUFFIX if writes or any(map(data_archive.has_data, roots)) else None
+        for name in filter(None, (file, tar)):
+            if os.path.isdir(name):
+                raise InvalidInput(f"{name} is a folder; choose another name")
+            if os.path.lexists(name) and not overwrite:
+                raise _taken(name)
+        draft = os.path.join(stack.enter_context(scratch_beside(file)), "backup")
+        if server is None:
+            copies.copy_store(location, draft)
+        else:
+            server_copy.save(server, draft)
+        instances = _verify(draft, f"{location} was not backed up", progress)
         copies.seal(draft)
-        if root and archive:
-            data_archive.write(root, draft + data_archive.SUFFIX)
-            _publish(draft + data_archive.SUFFIX, archive, overwrite)
+        archive.take_note(draft)  # The store may be an earlier backup, copied into place.
+        if tar:
+            archive.write(draft, roots, writes)
+            _publish(draft + archive.SUFFIX, tar, overwrite)
         _publish(draft, file, overwrite)
     sync_folder(os.path.dirname(file))
-    return BackedUp(path, file, os.path.getsize(file), instances, archive)
+    size, left_out = os.path.getsize(file), covered_roots.left_out(place, app, roots)
+    return BackedUp(location, file, size, instances, tar, len(writes), roots, left_out)
+
+
+def _reach(stack: ExitStack, place: Place, file: str) -> tuple[Driver | None, str]:
+    """The store's driver, unless it is a SQLite file, and its location."""
+    target = place.target
+    if place.database or target is None or target.is_worker or target.scheme == "memory":
+        _check_apart(path := place.sqlite(), file)
+        return None, path
+    server = stack.enter_context(closing(open_driver(target)))
+    return server, server.location
+
+
+def _states(server: Driver | None, location: str) -> set[str]:
+    with inspection.inspect(location) if server is None else server.reader() as reader:
+        return {address.state for address in damage.names_in(reader)}
 
 
 def _publish(draft: str, file: str, overwrite: bool) -> None:
@@ -77,30 +125,60 @@ def _taken(file: str) -> InvalidInput:
 
 
 def restore(
-    path: str, file: str, confirm: Callable[[list[str]], None], progress: Progress | None = None
+    place: Place, file: str, confirm: Callable[[list[str]], None], *, store_only: bool = False
 ) -> Restored:
-    file = os.path.abspath(file)
-    _check_apart(path, file)
-    if not os.path.isfile(file):
-        raise InvalidInput(f"there is no file at {file}")
-    check_platform(path)
-    check_not_moved(path)
-    copies.check_not_foreign(path)
-    make_private_folder(os.path.dirname(path))
-    with scratch_beside(path) as scratch:
-        draft = os.path.join(scratch, "restored")
+    """If it is killed, running it again finishes it."""
+    file, root_for = os.path.abspath(file), partial(covered_roots.root_for, place)
+    with ExitStack() as stack:
+        server, location = _reach(stack, place, file)
+        if not os.path.isfile(file):
+            raise InvalidInput(f"there is no file at {file}")
+        if server is None:
+            check_platform(path := location)
+            check_not_moved(path)
+            copies.check_not_foreign(path)
+        else:
+            path = os.path.join(place.root or home(), DATABASE)
+        make_private_folder(os.path.dirname(path))
+        draft = os.path.join(stack.enter_context(scratch_beside(path)), "restored")
         copies.copy_backup(file, draft)
-        instances = _verify(draft, f"{file} was not restored", progress)
-        confirm(
-            [
-                f"Replace all of {path} with the {instances} instance(s) in {file}.",
-                "What is there now will be kept in a file beside it.",
-            ]
-        )
-        with copies.write_turn(path):
-            aside = set_aside(path) if damage.is_stored(path) else None
-            copies.install(draft, path)
-    return Restored(path, file, instances, aside)
+        done = Restored(location, file, _verify(draft, f"{file} was not restored", None))
+        digest, writes = archive.take_note(draft), []
+        tar = archive.opened(stack, file, digest) if digest and not store_only else None
+        if tar:
+            with inspection.inspect(draft) as restored:
+                writes = outbox_archive.uncommitted(tar, restored, root_for)
+            done.data_folders, done.outbox = data_archive.folders_in(tar, root_for), len(writes)
+        confirm(_plan(done))
+        folders = data_archive.unpack(stack, tar, root_for) if tar else {}
+        if tar:
+            outbox_archive.put_back_copies(tar, writes)
+        still_staged: list[outbox_archive.Saved] = []
+
+        def in_turn() -> None:
+            """Before it, they could go to the old store. After it, others could overtake them."""
+            still_staged.extend(outbox_archive.put_back(writes))
+
+        if server is None:
+            with copies.write_turn(path):
+                done.aside = set_aside(path) if damage.is_stored(path) else None
+                copies.install(draft, path)
+                in_turn()
+        else:
+            done.aside = aside_name(path)
+            server_copy.install(draft, server, done.aside, in_turn)
+        done.data_aside = data_archive.install(folders)
+        outbox_archive.put_back_sent(still_staged)
+    return done
+
+
+def _plan(plan: Restored) -> list[str]:
+    return [
+        f"Replace all of {plan.database} with the {plan.instances} instance(s) in {plan.file}.",
+        *(f"Replace the data folder {folder}." for folder in plan.data_folders),
+        *([f"Put {plan.outbox} write(s) back in the outbox."] if plan.outbox else []),
+        "What is replaced will be kept aside.",
+    ]
 
 
 def set_aside(path: str) -> str:

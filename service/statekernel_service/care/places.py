@@ -22,18 +22,19 @@ class Place(msgspec.Struct, frozen=True):
     """The SQLite file, if the data is in one on this machine."""
     target: Target | None = None
 
+    @property
+    def is_named_store(self) -> bool:
+        """Whether a URL names the store itself, which then belongs to no one root."""
+        return self.target is not None and not self.target.is_worker
+
     def sqlite(self) -> str:
         if self.database is None:
             raise InvalidInput(
-                f"the URL from {self.rule} leads to no SQLite file on this machine; use "
-                f"`statekernel export` and `import`, or {self._other_way()}"
+                f"the URL from {self.rule} leads to no stored data on this machine; use "
+                "`statekernel export` and `import`, or run this where the worker runs, with its "
+                "store's URL"
             )
         return os.path.realpath(self.database)
-
-    def _other_way(self) -> str:
-        if self.target is not None and self.target.is_worker:
-            return "run this where the worker runs, with its store's URL"
-        return "the server's own tools, such as pg_dump and pg_restore"
 
 
 class _Storage(msgspec.Struct):

@@ -1,6 +1,5 @@
 """`backup`, `restore`, `doctor`, `repair` and `purge`."""
 
-import os
 from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
@@ -11,7 +10,7 @@ from statekernel import InvalidInput
 from statekernel.core.names import address_of
 from statekernel.engine.repair import Repair
 from statekernel.locations import home, ignored_settings
-from statekernel_service.care import backups, checkup, data_archive, mending, purging
+from statekernel_service.care import backups, checkup, mending, purging
 from statekernel_service.care.places import every_place, one_place
 from statekernel_service.cli import output
 from statekernel_service.cli.options import App, DryRun, Instance, Json, Url, Yes
@@ -26,26 +25,44 @@ def backup(
     url: Url = None,
     as_json: Json = False,
 ) -> None:
-    """Copy a whole store to a file and verify the copy, while others go on writing."""
+    """Copy a whole store, its data folders and its outbox, while others go on writing."""
     place = one_place(app, url)
-    path = place.sqlite()
     with output.progress("Backing up") as progress:
-        done = backups.back_up(path, file, root=place.root, overwrite=force, progress=progress)
-    text = f"Backed up {done.instances} instance(s) of {path} to {done.file} ({done.bytes} bytes)."
+        done = backups.back_up(place, app, file, overwrite=force, progress=progress)
+    text = f"Backed up {done.instances} instance(s) of {done.database} to {done.file}"
+    text += f" ({done.bytes} bytes)."
     if done.data_archive:
-        text += f" The data folders are in {done.data_archive}."
+        text += f" The data folders and {done.outbox} outbox write(s) are in {done.data_archive}."
+    if place.database is None:
+        text += " Data folders and outboxes on other machines need a backup made there."
+    if done.left_out:
+        text += (
+            f" NOT WHOLE: it lacks the data folders and outboxes in {', '.join(done.left_out)}. "
+            "Say which root is meant with --app or STATEKERNEL_STATE_ROOT."
+        )
     output.report(done, text, as_json)
+    if done.left_out:
+        raise Exit(1)
 
 
 def restore(
-    file: File, app: App = None, url: Url = None, yes: Yes = False, as_json: Json = False
+    file: File,
+    store_only: Annotated[
+        bool, Option("--store-only", help="Leave the data folders and the outbox as they are.")
+    ] = False,
+    app: App = None,
+    url: Url = None,
+    yes: Yes = False,
+    as_json: Json = False,
 ) -> None:
     """Replace a whole store with a backup. Open stores and a running worker carry on."""
-    done = backups.restore(one_place(app, url).sqlite(), file, partial(output.confirm, yes=yes))
-    kept = f" What it replaced is in {done.aside}." if done.aside else ""
-    if os.path.isfile(archive := done.file + data_archive.SUFFIX):
-        kept += f" To restore the data folders too, untar {archive} in the state root."
-    output.report(done, f"Restored {done.instances} instance(s) to {done.database}.{kept}", as_json)
+    confirm = partial(output.confirm, yes=yes)
+    done = backups.restore(one_place(app, url), file, confirm, store_only=store_only)
+    text = f"Restored {done.instances} instance(s) to {done.database}"
+    if done.data_folders or done.outbox:
+        text += f", with {len(done.data_folders)} data folder(s) and {done.outbox} outbox write(s)"
+    kept = ", ".join(filter(None, [done.aside, *done.data_aside]))
+    output.report(done, f"{text}. What it replaced is in {kept}." if kept else f"{text}.", as_json)
 
 
 def doctor(app: App = None, url: Url = None, as_json: Json = False) -> None:

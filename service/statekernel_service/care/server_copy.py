@@ -1,0 +1,67 @@
+"""A store on a server, to and from a SQLite file. Cursors, keys and work stay the same."""
+
+from collections.abc import Callable
+from contextlib import closing
+from itertools import chain
+
+from statekernel import Corrupt
+from statekernel.core import journal
+from statekernel.core.names import Address
+from statekernel.core.stored import HeadRecord
+from statekernel.drivers.base import Driver, Reader, Turn
+from statekernel.drivers.sqlite import SqliteDriver, backup, inspection
+from statekernel.engine import audit, history, parts
+from statekernel.engine.engine import Engine
+from statekernel.engine.loader import Loader
+from statekernel_service.care.damage import names_in
+
+Heads = dict[Address, HeadRecord]
+
+
+def save(server: Driver, file: str, saved: Heads | None = None) -> Heads:
+    """Copy each instance, unless the file has it as of the head in `saved`. Gives the heads."""
+    heads, saved = {}, saved or {}
+    with (
+        closing(Engine(SqliteDriver(file), "backup")) as engine,
+        engine.turn(()) as turn,
+        server.reader() as reader,
+    ):
+        for address in names_in(reader):
+            if head := history.read_head(reader, address):
+                heads[address] = head
+                if head != saved.get(address):
+                    audit.verify(reader, address, head)
+                    _copy(reader, turn, address, head)
+    return heads
+
+
+def install(draft: str, server: Driver, aside: str, in_turn: Callable[[], None]) -> None:
+    """Make the server hold what `draft` does, in one commit. What it held goes to `aside`."""
+    try:
+        saved = save(server, aside)  # The long part, for which no writer need wait.
+    except Corrupt as error:
+        advice = "Run `statekernel repair`, which sets the damaged records aside, then restore"
+        raise Corrupt(f"{error.message}. {advice}") from None
+    with Engine(server, "restore").turn(()) as turn, inspection.inspect(draft) as source:
+        replaced, names = save(server, aside, saved), source.names()
+        backup.seal(aside)
+        for address in replaced.keys() - names:
+            turn.drop(address)
+        for address in names:
+            if head := source.head(address):
+                _copy(source, turn, address, head)
+        in_turn()
+
+
+def _copy(source: Reader, turn: Turn, address: Address, head: HeadRecord) -> None:
+    turn.drop(address)
+    loader = Loader(turn, address, audit.snapshot_at(source, address, head.oldest, head.oldest))
+    commits = audit.commit_chunks(source, address, head.oldest + 1, head.revision)
+    for commit in chain.from_iterable(commits):
+        loader.add_commit(commit)
+    for key in chain.from_iterable(audit.key_chunks(source, address, head)):
+        loader.add_key(key)
+    for manifest in parts.whole_manifests(source, address):
+        loader.add_payload(manifest, parts.contents(source, address, manifest))
+    summary = journal.read_head(address, head)
+    loader.finish(summary.consumers, summary.held)
