@@ -24,6 +24,17 @@ def rename(old, new):
 os.rename = rename
 run(["move", url, "--yes"])
 """
+KILLED_IN_THE_COPY = """
+import os, signal, sys
+from statekernel.engine.loader import Loader
+from statekernel_service.cli import run
+real = Loader.finish
+def finish(*arguments):
+    Loader.finish = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    return real(*arguments)
+Loader.finish = finish
+run(["move", sys.argv[1], "--yes"])
+"""
 KILLED_AFTER_A_WRITE = """
 import os, statekernel as sk
 from failover.journal_app import JOURNAL, Noted
@@ -97,6 +108,41 @@ def test_a_killed_move_loses_nothing_and_a_rerun_finishes(suffix, when, postgres
         assert list(store.read().state.entries) == entries
     with pytest.raises(sk.Unavailable, match="has moved"):
         opened()
+
+
+@pytest.mark.parametrize("kind", ["postgres", "redis_server"])
+def test_a_move_killed_in_its_copy_stores_nothing_and_never_shows_the_password(
+    kind, request, state_root, capfd, monkeypatch
+):
+    server = request.getfixturevalue(kind)
+    url, refs = server.fresh_url(), {}
+    assert server.password in url
+
+    def stored_text():
+        return "".join(file.read_text("latin-1") for file in state_root.iterdir())
+
+    for instance in "ab":
+        with opened(instance) as store:
+            store.dispatch(Noted(instance))
+            refs[instance] = store.put_payload(instance * (1 << 20))
+    assert run(["move", url.replace(server.password, f"{server.password}x"), "--yes"]) != 0
+    assert run(["move", url]) == 9
+    assert python(KILLED_IN_THE_COPY, url) == -signal.SIGKILL
+    with opened("a", url) as store:
+        assert store.read().revision == 0
+    assert run(["ls"]) != 0
+    assert server.password not in stored_text()
+    assert run(["move", "--yes"]) == 2
+    monkeypatch.setenv("STATEKERNEL_URL", url)
+    assert run(["move", "--yes"]) == run(["move", url, "--json"]) == 0
+    for instance, ref in refs.items():
+        with opened(instance, url) as store:
+            assert list(store.read().state.entries) == [instance]
+            assert store.load_payload(ref) == instance.encode() * (1 << 20)
+    shown = "".join(capfd.readouterr())
+    assert "is unfinished" in shown
+    assert server.password not in shown + stored_text()
+    assert {file.stat().st_mode & 0o777 for file in state_root.iterdir()} == {0o600}
 
 
 def test_an_undone_move_works_as_before_and_is_not_laid_over_its_copy(postgres, state_root, capsys):

@@ -5,24 +5,33 @@ from typing import Annotated
 
 from typer import Argument
 
-from statekernel import connect
+from statekernel import InvalidInput, connect
 from statekernel_service.care import moving
 from statekernel_service.care.places import one_place, one_root
 from statekernel_service.cli import options, output, storage
 
 
 def move(
-    url: Annotated[str, Argument(metavar="URL", help="The server, such as postgresql://…")],
+    url: Annotated[
+        str | None,
+        Argument(
+            metavar="[URL]",
+            help="The server, such as postgresql://… By default STATEKERNEL_URL, which keeps a "
+            "password out of the process list.",
+        ),
+    ] = None,
     app: options.App = None,
     yes: options.Yes = False,
     as_json: options.Json = False,
 ) -> None:
     """Move a whole SQLite store to Postgres or Redis, and close the old one."""
-    source = connect.configured_target(None)
+    source, target = connect.configured_target(None), connect.configured_target(url)
+    if target is None:
+        raise InvalidInput("name the server: set STATEKERNEL_URL, or pass its URL")
     if source is None or source.scheme != "sqlite":  # The variable may name the server already.
         source = storage.target_in(one_root(app))
     path = one_place(app, source.url).sqlite()
-    done = moving.move(path, connect.Target(url, "url"), partial(output.confirm, yes=yes))
+    done = moving.move(path, target, partial(output.confirm, yes=yes))
     what = (
         "It had already moved" if done.instances is None else f"Moved {done.instances} instance(s)"
     )
