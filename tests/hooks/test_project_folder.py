@@ -1,13 +1,16 @@
 """Outside git, the host's project folder keeps one workspace while the agent changes folder."""
 
 import json
+import os
 import re
 from contextlib import ExitStack
 
+import httpx
 import pytest
 
 import statekernel as sk
-from hooks.hosts import sent
+from hooks.app import journal
+from hooks.hosts import APP, launch, sent
 from statekernel.hooks import Hook
 from statekernel.hooks.inputs import read_call
 from storage.test_locations import repository
@@ -57,3 +60,21 @@ def test_a_variable_counts_only_if_it_is_a_path_from_the_calling_host(project, m
         hook_of(sent("cursor", "Stop") | {"cwd": str(cwd), "workspace_roots": ["", "/\0"]}),
     ]
     assert {hook.workspace for hook in hooks} == {sk.workspace_id(cwd)}
+
+
+def test_a_command_goes_by_its_variables_and_a_worker_never_does(project, start_worker):
+    variable, cwd = {"CLAUDE_PROJECT_DIR": str(project)}, project / "sub"
+    body = sent("claude", "PreToolUse", cwd, "write")
+    patient = project / "patient.py"
+    patient.write_text(
+        "from app import hook_handler, journal, record\n"
+        "patient = hook_handler('patient', timeout=50)(record)"
+    )
+    variable["PYTHONPATH"] = os.path.dirname(APP)
+    assert launch([f"{patient}:patient"], body, env=os.environ | variable).returncode == 0
+    worker = start_worker(patient, env=variable)
+    url = f"{worker.url}/v1/hooks/patient"
+    httpx.post(url, json=body, headers=worker.headers, trust_env=False, timeout=60)
+    for folder in (project, cwd):
+        with sk.open(journal, instance=sk.workspace_id(folder)) as store:
+            assert len(store.read().state.seen) == 1

@@ -39,7 +39,7 @@ class Delivery:
             self._size += len(chunk)
 
     def read(self) -> Call:
-        self.call = read_call(b"".join(self._chunks))
+        self.call = read_call(b"".join(self._chunks), self._environment)
         return self.call
 
     @property
