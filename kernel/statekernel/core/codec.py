@@ -14,6 +14,7 @@ from statekernel.core.fidelity import check_contained, check_encodable, check_sa
 from statekernel.core.misfit import Misfit, explain
 from statekernel.core.normal_form import drop_defaults, has_defaults, needs_tidying, stored_form
 from statekernel.core.records import fields_of, is_pydantic, pydantic_adapter, reachable
+from statekernel.core.strays import check_strays, may_have_strays
 from statekernel.core.views import BOUND, Log, Table, bound_index
 
 T = TypeVar("T")
@@ -71,6 +72,13 @@ def _is_flat_struct(hint: Any) -> bool:
     return untagged and all(field.hint in (str, int, bool) for field in fields_of(hint) or ())
 
 
+def _rounds_decimals(hint: Any, in_model: bool) -> bool:
+    classes = reachable(hint)
+    # By name, so that a state with no decimals does not import their module.
+    has_decimals = any((cls.__module__, cls.__name__) == ("decimal", "Decimal") for cls in classes)
+    return has_decimals and (in_model or any(map(is_pydantic, classes)))
+
+
 class Codec(Generic[T]):
     """RecursionError, which callers report as the depth budget, and MemoryError pass through.
 
@@ -90,6 +98,8 @@ class Codec(Generic[T]):
         else:
             self._decode = msgspec.json.Decoder(hint, dec_hook=_decode_other).decode
         self._needs_tidying = needs_tidying(hint)
+        self._may_have_strays = may_have_strays(hint)
+        self._rounds_decimals = _rounds_decimals(hint, pydantic_config is not None)
         self._has_defaults = has_defaults(hint)
         self._is_plain = self._trust_equality and not self._needs_tidying
         self._is_flat = not self._has_defaults and _is_flat_struct(hint)
@@ -113,6 +123,8 @@ class Codec(Generic[T]):
             try:
                 back = self._decode(self._encode(value))
                 if back == value:
+                    if self._may_have_strays:
+                        check_strays(value, back)
                     return self._encode(back), back
             except Exception:
                 pass  # The long way round meets the same failure, and explains it.
@@ -125,6 +137,8 @@ class Codec(Generic[T]):
         except Misfit:
             check_encodable(value, _check_nothing if is_pydantic(self.hint) else _check_model)
             raise
+        if self._may_have_strays:
+            check_strays(value, back)
         try:
             if self._trust_equality and back == value:
                 return back
@@ -139,6 +153,10 @@ class Codec(Generic[T]):
         value = self.decode(sent)
         data = self.encode(value)
         if data != sent:
+            if self._rounds_decimals:
+                from statekernel.core.decimals import quote_rounded
+
+                value = self.decode(quote_rounded(sent, data))
             value = self.read_back(value)
             data = self.encode(value)
             check_known(sent, data)

@@ -1,0 +1,66 @@
+"""Attributes that are set on a record but are not its fields. Neither JSON nor `==` sees them."""
+
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from typing import Any
+
+from statekernel.core.misfit import Misfit
+from statekernel.core.records import fields_of, reachable
+
+_MISSING = object()
+
+
+def may_have_strays(hint: Any) -> bool:
+    return any(cls.__dictoffset__ and fields_of(cls) is not None for cls in reachable(hint))
+
+
+def _layout_of(cls: type) -> tuple[frozenset[str], dict[str, str]] | None:
+    """The attributes that lose nothing, and by JSON name those that may hold further strays."""
+    if (fields := fields_of(cls)) is None:
+        return None
+    members = (member for base in cls.__mro__ for member in vars(base).items())
+    derived = [name for name, member in members if isinstance(member, cached_property)]
+    known = frozenset([*(field.attribute for field in fields), *derived, "__orig_class__"])
+    generic = getattr(cls, "__parameters__", ())
+    return known, {f.name: f.attribute for f in fields if generic or may_have_strays(f.hint)}
+
+
+_layout: Callable[[type], tuple[frozenset[str], dict[str, str]] | None] = cache(_layout_of)
+
+
+def check_strays(left: Any, back: Any) -> None:
+    """Refuse a stray in `left` unless `back`, which was decoded from its JSON, has it again."""
+    pairs: Iterable[tuple[Any, Any, Any]]
+    if isinstance(left, dict) and isinstance(back, dict):
+        pairs = zip(left, left.values(), map(back.get, left), strict=True)
+    elif isinstance(left, list | tuple) and isinstance(back, list | tuple):
+        pairs = zip(range(len(left)), left, back, strict=False)
+    elif type(left) is type(back) and (layout := _layout(type(left))):
+        known, inner = layout
+        if not known.issuperset(held := getattr(left, "__dict__", ())):
+            for name in held:
+                if name not in known and not _is_remade(vars(left)[name], vars(back), name):
+                    reason = f"only fields are stored, and {type(left).__name__} has no such field"
+                    raise Misfit(reason).under(name)
+        if not inner:
+            return
+        pairs = [(n, getattr(left, a, None), getattr(back, a, None)) for n, a in inner.items()]
+    else:
+        return
+    for key, left_child, back_child in pairs:
+        try:
+            check_strays(left_child, back_child)
+        except Misfit as misfit:
+            raise misfit.under(key) from None
+
+
+def _is_remade(value: Any, remade: dict[str, Any], name: str) -> bool:
+    """Whether `__post_init__` set the same again. A lock, say, equals no other, so any will do."""
+    again = remade.get(name, _MISSING)
+    kind: Any = type(value)
+    if kind is type(again) and kind.__eq__ is vars(object)["__eq__"]:
+        return True
+    try:
+        return bool(value == again)
+    except Exception:
+        return False
