@@ -72,3 +72,8 @@ def test_a_limit_on_digits_counts_those_that_were_sent():
 def test_a_table_from_outside_keeps_its_digits():
     document = define(Prices, Price).state_codec.accept(f'{{"rows": {{"a": {LONG}}}}}'.encode())
     assert document.json() == f'{{"rows":{{"a":"{LONG}"}}}}'.encode()
+
+
+def test_a_whole_state_from_outside_keeps_its_digits():
+    document = define(Order, Price).state_codec.accept(f'{{"price": {{"exact": {LONG}}}}}'.encode())
+    assert f'"exact":"{LONG}"'.encode() in document.json()

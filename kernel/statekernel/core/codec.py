@@ -12,7 +12,13 @@ import msgspec
 from statekernel.core import raw
 from statekernel.core.fidelity import check_contained, check_encodable, check_same, locate
 from statekernel.core.misfit import Misfit, explain
-from statekernel.core.normal_form import drop_defaults, has_defaults, needs_tidying, stored_form
+from statekernel.core.normal_form import (
+    drop_defaults,
+    has_defaults,
+    needs_tidying,
+    spelt_one_way,
+    stored_form,
+)
 from statekernel.core.records import fields_of, is_pydantic, pydantic_adapter, reachable
 from statekernel.core.strays import check_strays, may_have_strays
 from statekernel.core.views import BOUND, Log, Table, bound_index
@@ -102,6 +108,7 @@ class Codec(Generic[T]):
         self._rounds_decimals = _rounds_decimals(hint, pydantic_config is not None)
         self._has_defaults = has_defaults(hint)
         self._is_plain = self._trust_equality and not self._needs_tidying
+        self._spelt_one_way = pydantic_config is None and spelt_one_way(hint)
         self._is_flat = not self._has_defaults and _is_flat_struct(hint)
 
     def decode(self, data: bytes) -> T:
@@ -121,11 +128,11 @@ class Codec(Generic[T]):
         """The stored form, proved by reading it back; and that copy, if `decode` gives the same."""
         if self._is_plain:
             try:
-                back = self._decode(self._encode(value))
+                back = self._decode(data := self._encode(value))
                 if back == value:
                     if self._may_have_strays:
                         check_strays(value, back)
-                    return self._encode(back), back
+                    return data if self._spelt_one_way else self._encode(back), back
             except Exception:
                 pass  # The long way round meets the same failure, and explains it.
         return self.encode(self.read_back(value)), None

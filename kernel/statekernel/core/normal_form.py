@@ -13,8 +13,10 @@ from msgspec import Raw
 
 from statekernel.core import raw
 from statekernel.core.records import alternatives, children, fields_of, is_root_model, reachable
+from statekernel.core.views import Log, Table
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+_VERBATIM = frozenset({str, int, bool, type(None), msgspec.UnsetType, Any, dict, list, Table, Log})
 
 
 def _omits_defaults(cls: type) -> bool:
@@ -23,6 +25,19 @@ def _omits_defaults(cls: type) -> bool:
 
 def needs_tidying(hint: Any) -> bool:
     return any(issubclass(cls, Set) or _omits_defaults(cls) for cls in reachable(hint))
+
+
+def spelt_one_way(hint: Any) -> bool:
+    """Whether JSON that reads back equal to what it was made from is already in the stored form.
+
+    Not so for a float, which may be left as 1 and is stored as 1.0, or where an author's code runs.
+    """
+    return all(cls in _VERBATIM or _is_bare_struct(cls) for cls in reachable(hint))
+
+
+def _is_bare_struct(cls: type) -> bool:
+    bare = issubclass(cls, msgspec.Struct) and not hasattr(cls, "__post_init__")
+    return bare and not _omits_defaults(cls)
 
 
 def has_defaults(hint: Any) -> bool:

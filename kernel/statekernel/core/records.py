@@ -116,7 +116,11 @@ def reachable(hint: Any) -> set[type]:
                 continue
             seen.append(member)
             pending += get_args(member)
-            if isinstance(cls, type):
+            if isinstance(member, typing.TypeVar) and member.__bound__:
+                pending.append(member.__bound__)  # msgspec reads it as its bound.
+            elif cls is not member and not isinstance(cls, type):
+                pending.append(cls)  # An alias with parameters.
+            elif isinstance(cls, type):
                 classes.add(cls)
                 pending += [field.hint for field in fields_of(cls) or ()]
                 pending += member_hints(cls).values()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
+from itertools import chain, repeat
 from typing import Any
 
 from statekernel.core.misfit import Misfit
@@ -30,6 +31,31 @@ _layout: Callable[[type], tuple[frozenset[str], dict[str, str]] | None] = cache(
 
 def check_strays(left: Any, back: Any) -> None:
     """Refuse a stray in `left` unless `back`, which was decoded from its JSON, has it again."""
+    if _any_strays([left]):
+        _compare(left, back)
+
+
+def _any_strays(values: list[Any]) -> bool:
+    """Takes a whole level of one class at a time, so that Python does nothing for each record."""
+    kinds = set(map(type, values))
+    for kind in kinds:
+        same: Any = values if len(kinds) == 1 else [each for each in values if type(each) is kind]
+        levels: list[Iterable[Any]] = []
+        if issubclass(kind, dict):
+            levels = [chain.from_iterable(map(dict.values, same))]
+        elif issubclass(kind, list | tuple):
+            levels = [chain.from_iterable(same)]
+        elif layout := _layout(kind):
+            known, inner = layout
+            if kind.__dictoffset__ and not known.issuperset(chain.from_iterable(map(vars, same))):
+                return True
+            levels = [map(getattr, same, repeat(name), repeat(None)) for name in inner.values()]
+        if any(_any_strays(list(level)) for level in levels):
+            return True
+    return False
+
+
+def _compare(left: Any, back: Any) -> None:
     pairs: Iterable[tuple[Any, Any, Any]]
     if isinstance(left, dict) and isinstance(back, dict):
         pairs = zip(left, left.values(), map(back.get, left), strict=True)
@@ -49,7 +75,7 @@ def check_strays(left: Any, back: Any) -> None:
         return
     for key, left_child, back_child in pairs:
         try:
-            check_strays(left_child, back_child)
+            _compare(left_child, back_child)
         except Misfit as misfit:
             raise misfit.under(key) from None
 
