@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from http.client import HTTPResponse
 
 import httpx
 import msgspec
@@ -16,7 +15,6 @@ from statekernel_client import wire
 from statekernel_service import cli
 from statekernel_service.kit_references import KITS, with_kits
 from statekernel_service.loading import load_definitions
-from worker.calls import bare_request
 
 LOCAL = ["local.kv", "local.queue", "local.ledger"]
 BOARD = os.path.join(os.path.dirname(__file__), "../../examples/board.py")
@@ -34,13 +32,6 @@ def test_a_worker_with_no_module_serves_the_local_kits_and_those_added(start_wor
     ) as http:
         for state in [*LOCAL, *(f"more.{kit}" for kit in KITS)]:
             assert http.get(f"/v1/states/{state}/default").json()["revision"] == 0
-
-
-def test_a_queue_whose_state_has_no_budget_still_refuses_a_huge_body(start_worker):
-    line, length = "POST /v1/states/local.queue/default/batch", "Content-Length: 999999999\r\n"
-    with bare_request(start_worker(), line, length) as bare, HTTPResponse(bare) as answer:
-        answer.begin()
-        assert (answer.status, json.load(answer)["budget"]) == (413, "body_bytes")
 
 
 def test_a_module_takes_the_place_of_the_local_kits():

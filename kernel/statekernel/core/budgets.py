@@ -20,14 +20,10 @@ class Budgets(msgspec.Struct, frozen=True, kw_only=True):
     """The effects and timers of one instance. Their bytes have a `state_bytes` of their own."""
     seconds: float = 5.0
     """One write, the wait for its turn included. `timeout=` overrides it for a call."""
-    body_bytes: int | None = None
-    """Takes the place of `state_bytes` in a worker's limit on the body of a batch or a reset."""
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:
             value = getattr(self, name)
-            if value is None and name == "body_bytes":
-                continue
             if type(value) not in ((int, float) if name == "seconds" else (int,)) or not value > 0:
                 raise InvalidDefinition(f"Budgets({name}=) must be a positive number")
         if self.key_length < 32:

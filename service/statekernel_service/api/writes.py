@@ -51,7 +51,8 @@ async def dispatch(request: Request) -> Response:
 async def batch(request: Request) -> Response:
     """Commit several events, all or none."""
     instance = instance_of(request)
-    body = await _read_large_body(request, instance, _BATCH)
+    budgets = instance.defined().budgets
+    body = await read_body(request, _BATCH, budgets, "state_bytes", _large_body(budgets))
     write = _write(request, instance, body)
     write.events = [(event.event, bytes(event.payload)) for event in body.events]
     return json_response(wire.Receipts(await commit(request, instance, write)))
@@ -63,7 +64,8 @@ async def batch(request: Request) -> Response:
 async def reset(request: Request) -> Response:
     """Commit a new revision that holds the initial state, or the one given."""
     instance = instance_of(request)
-    body = await _read_large_body(request, instance, _RESET)
+    budgets = instance.defined().budgets
+    body = await read_body(request, _RESET, budgets, "state_bytes", _large_body(budgets))
     write = _write(request, instance, body)
     write.kind, write.state = "reset", None if body.state == NULL else bytes(body.state)
     return json_response((await commit(request, instance, write))[0])
@@ -92,14 +94,8 @@ def deadline_of(instance: Instance, timeout: float | None) -> Deadline:
     return Deadline(instance.defined().budgets.seconds if timeout is None else timeout)
 
 
-async def _read_large_body(
-    request: Request, instance: Instance, decoder: "msgspec.json.Decoder[B]"
-) -> B:
-    budgets = instance.defined().budgets
-    budget = "body_bytes" if budgets.body_bytes else "state_bytes"
-    # Lowering a budget must not stop a retry's replay.
-    most = max(getattr(budgets, budget), Budgets().state_bytes, budgets.event_bytes)
-    return await read_body(request, decoder, budgets, budget, 4 * most)
+def _large_body(budgets: Budgets) -> int:
+    return 4 * max(budgets.replayable("state_bytes"), budgets.event_bytes)
 
 
 def _write(request: Request, instance: Instance, body: wire.Request) -> Write:

@@ -25,17 +25,19 @@ from statekernel.kits.notices.schema import (
     Withdraw,
 )
 from statekernel.kits.notices.wording import LONGEST_LINE, line_length
-from statekernel.kits.settings import check_counts, self_limiting
+from statekernel.kits.settings import check_counts
 
 _OWNER = "owner"
-_NOTICE_BYTES = 32 << 10  # Above any notice with its index entries.
+_PENDING = 1000
+# Above any notice with its index entries, so that the counts are the only limits ever met.
+_NOTICE_BYTES = 32 << 10
 _RETENTION = sk.Retention(revisions=1000, keys=10_000)
 
 
 def define(
     name: str,
     *,
-    max_pending: int = 1000,
+    max_pending: int = _PENDING,
     max_per_recipient: int = 50,
     lifetime: sk.Lifetime = "workspace-durable",
     retention: sk.Retention = _RETENTION,
@@ -43,6 +45,8 @@ def define(
 ) -> sk.Definition[Mail, Event]:
     """A mailbox. Past either limit on pending notices, `send` is refused."""
     check_counts(max_pending=max_pending, max_per_recipient=max_per_recipient)
+    # An attempt enlarges a notice, and a mailbox filled by default must drain under lower limits.
+    room = (max(max_pending, _PENDING) + boxes.KEPT_COUNT) * _NOTICE_BYTES
 
     def reduce(mail: Mail, event: Event, ctx: sk.Context) -> None:
         match event:
@@ -75,7 +79,7 @@ def define(
         },
         reduce=reduce,
         lifetime=lifetime,
-        budgets=self_limiting((max_pending + boxes.KEPT_COUNT) * _NOTICE_BYTES),
+        budgets=sk.Budgets(state_bytes=room),
         retention=retention,
         writers=writers,
     )

@@ -21,7 +21,7 @@ from statekernel.kits.queue.messages import (
     Taken,
 )
 from statekernel.kits.queue.rules import QueueState, Rules
-from statekernel.kits.settings import check_counts, self_limiting
+from statekernel.kits.settings import check_counts
 
 __all__ = [
     "Ack",
@@ -42,21 +42,26 @@ __all__ = [
     "define",
 ]
 
-_BYTES_AROUND_AN_ITEM = 512  # More than an entry's own members and its index nodes can take.
+_ITEMS, _BYTES = 100_000, 16 << 20
+# More than an entry's own members and its index nodes can take, so that the state's budget never
+# refuses the lease of an item that was let in.
+_BYTES_AROUND_AN_ITEM = 512
 
 
 def define(
     name: str,
     *,
     max_attempts: int = 5,
-    max_items: int = 100_000,
-    max_bytes: int = 16 << 20,
+    max_items: int = _ITEMS,
+    max_bytes: int = _BYTES,
     lifetime: sk.Lifetime = "workspace-durable",
     retention: sk.Retention | None = None,
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[QueueState, QueueEvent]:
     """At `max_items` or `max_bytes`, a put is refused. Dead letters count until cleared."""
     check_counts(max_attempts=max_attempts, max_items=max_items, max_bytes=max_bytes)
+    # A queue that was filled under the default limits must still drain under lower ones.
+    room = max(max_bytes, _BYTES) + max(max_items, _ITEMS) * _BYTES_AROUND_AN_ITEM
     return sk.define_state(
         name,
         schema=QueueState,
@@ -64,7 +69,7 @@ def define(
         events=EVENTS,
         reduce=Rules(max_attempts, max_items, max_bytes).reduce,
         lifetime=lifetime,
-        budgets=self_limiting(max_bytes + max_items * _BYTES_AROUND_AN_ITEM),
+        budgets=sk.Budgets(state_bytes=room),
         retention=retention,
         writers=writers,
     )

@@ -19,12 +19,11 @@ export function Details({ subject: { info, definition } }) {
     Timers: TIMERS[info.timers],
     Degraded: info.degraded.join("; ") || "Nothing",
   };
-  const unlimited = budgets.state_bytes >= Number.MAX_SAFE_INTEGER;
   const history = {
     Revisions: `${number(info.oldest)} to ${number(info.revision)}`,
     Cursor: html`<code>${info.cursor}</code>`,
     Version: `${info.version} stored, ${definition.version} served`,
-    Size: bytes(info.size) + (unlimited ? "" : ` of ${bytes(budgets.state_bytes)}`),
+    Size: `${bytes(info.size)} of ${bytes(budgets.state_bytes)}`,
     "Cost of opening": `The snapshot at ${number(opening.snapshot)} and ${counted(opening.commits, "commit")}: ${bytes(opening.bytes)}`,
     "Other budgets": `${bytes(budgets.event_bytes)} an event, ${number(budgets.pending_work)} pending, ${budgets.seconds} s a call`,
   };
