@@ -9,6 +9,7 @@ import statekernel as sk
 from care.damaging import cli, invoke
 from statekernel.kits import folders
 from statekernel_client.outbox.folder import Folder
+from storage import notes
 from storage.notes import Add, items, opened, stored, write
 
 
@@ -118,3 +119,19 @@ def test_a_missing_or_damaged_archive_stops_a_restore(file, harm):
     assert stored() == ["a", "b"]
     cli("restore", file, "--yes", "--store-only")
     assert (stored(), folders.data("acme").read("a")) == (["a"], b"a")
+
+
+def test_a_running_worker_commits_restored_writes_once(file, start_worker, state_root):
+    worker = start_worker(f"{notes.__file__}:notes")
+    write("a")
+    worker.kill()
+    with opened(url=worker.url, outbox=True) as store:
+        for text in "bc":
+            with pytest.raises(sk.Staged):
+                store.dispatch(Add(text), timeout=0)
+        cli("backup", file)
+        worker.start()
+        store.dispatch(Add("undone"))
+        cli("restore", file, "--yes")
+        store.dispatch(Add("d"))
+        assert (items(store), staged_keys(state_root)) == (list("abcd"), [])
