@@ -1,7 +1,5 @@
 // Requests to the worker. Every failure is a StateError, except that of the caller's own signal.
 
-import { headersFor, keyFor, withPass } from "./statekernel-session.js";
-
 export class StateError extends Error {
   constructor(code, status, message, members = {}) {
     super(message);
@@ -42,7 +40,7 @@ export const later = (seconds, call) => setTimeout(call, Math.min(seconds * 1000
 
 export class Caller {
   #url;
-  #bearer;
+  #headers = { "statekernel-browser": "1" };
 
   constructor(url = globalThis.location?.origin, token = undefined) {
     if (!/^https?:\/\/./i.test(url)) {
@@ -54,24 +52,7 @@ export class Caller {
     if (typeof token !== "string" || !/^[ -~]+$/.test(token.trim())) {
       throw invalidInput("a token is one line of ASCII text");
     }
-    this.#bearer = { authorization: `Bearer ${token.trim()}` };
-  }
-
-  #address(path) {
-    // Anything else, put after the URL, could name another host and take the token there.
-    if (path?.[0] !== "/") throw invalidInput("a path starts with a slash");
-    return this.#url + path;
-  }
-
-  async link(path) {
-    const address = this.#address(path);
-    if (this.#bearer) throw invalidInput("a link relies on the page's session, not on a token");
-    const key = keyFor(address);
-    if (!key) throw new StateError("unauthorized", 401, "there is no session; run `statekernel open`");
-    if (!crypto.subtle) throw invalidInput("a browser signs links only on https or on loopback");
-    return withPass(address, key).catch(() => {
-      throw invalidInput("a path is percent-encoded UTF-8");
-    });
+    this.#headers.authorization = `Bearer ${token.trim()}`;
   }
 
   async request(method, path, body, { signal } = {}) {
@@ -81,11 +62,12 @@ export class Caller {
 
   /** A successful response, with its body unread. */
   async open(method, path, body, signal) {
-    const address = this.#address(path);
-    const headers = { ...(this.#bearer ?? headersFor(address)) };
+    // Anything else, put after the URL, could name another host and take the token there.
+    if (path?.[0] !== "/") throw invalidInput("a path starts with a slash");
+    const headers = { ...this.#headers };
     if (body !== undefined) headers["content-type"] = "application/json";
     // With `redirect: "error"`, Node stops heeding the signal after a garbage collection.
-    const sending = fetch(address, { method, headers, body, signal, redirect: "manual" });
+    const sending = fetch(this.#url + path, { method, headers, body, signal, redirect: "manual" });
     const response = await answered(sending, signal, "did not answer");
     if (response.ok) return response;
     if (response.headers.get("content-type")?.startsWith("application/problem+json")) {

@@ -112,8 +112,6 @@ export interface Client {
     body?: unknown,
     options?: Abortable,
   ): Promise<Answer>;
-  /** A URL at which this browser's session can GET `path` with no header, as a download does. */
-  link(path: string): Promise<string>;
   /** Opens the stream again now, without waiting out a pause. */
   reconnect(): void;
 }
@@ -121,7 +119,7 @@ export interface Client {
 export interface ConnectOptions {
   /** By default the page's origin. */
   url?: string | URL;
-  /** By default the page's session is used. */
+  /** By default the page's cookie is used. */
   token?: string;
   /** Seconds without a byte after which the stream counts as dead; 40 by default. */
   silence?: number;
@@ -142,8 +140,5 @@ export class StateError extends Error {
 }
 
 export function connect(options?: ConnectOptions): Client;
-
-/** What your own `fetch` to the page's worker must send to use the session. */
-export function sessionHeaders(): Record<string, string>;
 
 export function applyPatch<State>(state: State, patch: Iterable<Operation>): State;

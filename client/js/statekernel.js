@@ -6,7 +6,6 @@ import { SharedStream } from "./statekernel-stream.js";
 
 export { StateError } from "./statekernel-http.js";
 export { applyPatch } from "./statekernel-patch.js";
-export { sessionHeaders } from "./statekernel-session.js";
 
 // The worker sends something every 15 seconds.
 const SILENCE_SECONDS = 40;
@@ -20,7 +19,6 @@ export function connect({ url, token, silence = SILENCE_SECONDS } = {}) {
   const unused = new FinalizationRegistry((path) => stores.get(path)?.deref() || stores.delete(path));
   return {
     request: (method, path, body, options) => caller.request(method, path, body, options),
-    link: (path) => caller.link(path),
     reconnect: () => stream.reopen(),
     store(state, instance) {
       const path = pathOf(state, instance);

@@ -1,9 +1,8 @@
 """Browser sessions, and the one-time links that begin them.
 
 A session is wholly in its signed cookie, so it holds in every worker that has the same owner's
-token, and in none once that token changes. Its key is derived from it by the same secret. Only
-its early end is stored. A link is in the vault, under a hash that is keyed by the owner's token,
-until one worker takes it out.
+token, and in none once that token changes. Only its early end is stored. A link is in the vault,
+under a hash that is keyed by the owner's token, until one worker takes it out.
 
 Each token has its own allowance of both, so none can crowd out another or fill the vault.
 """
@@ -33,6 +32,8 @@ class Session(msgspec.Struct, frozen=True):
     token: str | None
     """The SHA-256 of the role token that it came from, or None for the owner's."""
     expires: int
+    user: int | None
+    """The uid that logged in and alone may use it, or None if that could not be known."""
 
 
 class Invitation(msgspec.Struct, frozen=True):
@@ -108,15 +109,12 @@ class Sessions:
         token = link[1].token
         return link[1] if token is None or holder(self._book.vault, token) else None
 
-    def begin(self, invitation: Invitation, host: bytes) -> tuple[str, str]:
-        """A cookie's value, which holds for this Host alone, and the key that must go with it."""
+    def begin(self, invitation: Invitation, host: bytes, user: int | None = None) -> str:
+        """A cookie's value, which holds for this Host alone."""
         expires = _now() + SESSION_SECONDS
-        session = Session(secrets.token_hex(16), invitation.caller, invitation.token, expires)
+        session = Session(secrets.token_hex(16), invitation.caller, invitation.token, expires, user)
         claims = urlsafe_b64encode(msgspec.json.encode(session)).rstrip(b"=")
-        return (claims + b"." + self._signature(claims, host)).decode(), self.key_of(session)
-
-    def key_of(self, session: Session) -> str:
-        return hmac.digest(self._key, b"key " + session.id.encode(), "sha256").hex()
+        return (claims + b"." + self._signature(claims, host)).decode()
 
     def resume(self, cookie: str, host: bytes) -> Session:
         """The session that a cookie stands for. `check` says whether it still holds."""

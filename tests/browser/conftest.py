@@ -40,10 +40,7 @@ def log_in():
             headers=worker.headers,
             **PLAIN,
         )
-        link = worker.url + answer.raise_for_status().json()["path"]
-        page.goto(link, wait_until="commit")
-        page.wait_for_url(lambda url: url != link)
-        return link
+        return page.goto(worker.url + answer.raise_for_status().json()["path"])
 
     return follow_link
 

@@ -1,15 +1,12 @@
 """The link, the cookie, a user's own page, another origin and /docs, in Chromium."""
 
-import json
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
-from browser.workbench import PLAIN
 from statekernel.testing import RunningWorker
 from statekernel_service.cli import run
 from worker.calls import MODULE, client_of, put
@@ -22,23 +19,9 @@ WATCH = """async ({ url, token, instance }) => {
   store.subscribe(() => (document.body.textContent = `total ${store.getSnapshot().state?.total}`));
   await store.dispatch("put", { id: "a" });
 }"""
-LINK = """async (path) => (await import("/statekernel.js")).connect().link(path)"""
-WHO = """async () => {
-  const { sessionHeaders } = await import("/statekernel.js");
-  const answer = await fetch("/v1/session", { headers: sessionHeaders() });
-  return (await answer.json()).role ?? answer.status;
-}"""
 STATUS = (
     """([url, options]) => fetch(url, options).then((answer) => answer.status, () => "blocked")"""
 )
-
-
-class Listening(SimpleHTTPRequestHandler):
-    """It says back the request's headers, which a page cannot otherwise see."""
-
-    def end_headers(self):
-        self.send_header("heard", json.dumps({k.lower(): v for k, v in self.headers.items()}))
-        super().end_headers()
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +34,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def neighbour(folder):
     """Another port of the same host, to which the browser sends the worker's cookie too."""
-    handler = partial(Listening, directory=folder)
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield f"http://127.0.0.1:{server.server_port}"
@@ -74,7 +57,7 @@ def test_a_users_page_is_live_by_a_cookie_that_it_cannot_read(page, worker, log_
 
 
 def test_a_used_link_says_how_to_get_another(page, worker, log_in):
-    used = log_in(page, worker)
+    used = log_in(page, worker).request.redirected_from.url
     assert page.goto(used).status == 410
     expect(page.locator("pre")).to_have_text("statekernel open")
 
@@ -99,42 +82,13 @@ def test_another_port_cannot_use_the_cookie(page, worker, neighbour, log_in):
         assert page.evaluate(STATUS, request) == "blocked"
     with page.expect_response(url) as followed:
         page.evaluate("url => { location = url }", url)
-    assert followed.value.status == 401
+    assert followed.value.status == 403
     with client_of(worker) as http:
         assert http.get(url).json()["revision"] == 0
 
 
-def test_what_another_ports_server_hears_does_not_let_it_in(page, worker, neighbour, log_in):
-    log_in(page, worker)
-    [key] = page.evaluate("Object.values(localStorage)")
-    call = """async (url) => {
-      const { connect } = await import("/statekernel.js");
-      await connect({ url }).request("GET", "/").catch(() => {});
-    }"""
-    with page.expect_request(f"{neighbour}/") as called:
-        page.evaluate(call, neighbour)
-    assert key not in called.value.headers.values()
-    heard = page.goto(neighbour).headers["heard"]
-    assert key not in heard
-    assert page.evaluate("localStorage.length") == 0
-    stolen = {"cookie": json.loads(heard)["cookie"]}
-    for shown, status in ({}, 401), ({"statekernel-browser": key}, 200):
-        answer = httpx.get(f"{worker.url}/v1/states", headers=stolen | shown, **PLAIN)
-        assert answer.status_code == status
-
-
-def test_a_session_holds_in_a_new_tab_and_follows_a_new_login(page, worker, log_in):
-    log_in(page, worker)
-    page.reload()
-    other = page.context.new_page()
-    other.goto(worker.url)
-    assert [tab.evaluate(WHO) for tab in (page, other)] == ["owner", "owner"]
-    log_in(other, worker, role="agent")
-    assert page.evaluate(WHO) == "agent"
-
-
-def test_a_link_serves_a_download_and_a_plain_event_source(page, worker, log_in):
-    path = "/v1/states/test.shelf/linked:1"
+def test_the_cookie_alone_serves_an_event_source_and_a_download(page, worker, log_in):
+    path = "/v1/states/test.shelf/plain"
     with client_of(worker) as http:
         locator = http.post(f"{path}/payloads", content=b"some bytes").json()["locator"]
     log_in(page, worker)
@@ -143,12 +97,10 @@ def test_a_link_serves_a_download_and_a_plain_event_source(page, worker, log_in)
       source.addEventListener("snapshot", ({ data }) => resolve(JSON.parse(data).revision));
       source.onerror = reject;
     })"""
-    assert page.evaluate(first, page.evaluate(LINK, f"{path.replace(':', '%3A')}/stream")) == 0
-    link = page.evaluate(LINK, f"{path}/payloads/{locator}?offset=5")
-    assert page.evaluate("Object.values(localStorage)")[0] not in link
+    assert page.evaluate(first, f"{path}/stream") == 0
     with page.expect_download() as started:
-        page.evaluate("url => { location = url }", link)
-    assert started.value.path().read_bytes() == b"bytes"
+        page.evaluate("url => { location = url }", f"{path}/payloads/{locator}")
+    assert started.value.path().read_bytes() == b"some bytes"
 
 
 def test_the_file_that_open_gives_a_browser_logs_it_in(page, worker, monkeypatch, tmp_path):
@@ -158,7 +110,7 @@ def test_the_file_that_open_gives_a_browser_logs_it_in(page, worker, monkeypatch
     monkeypatch.setenv("STATEKERNEL_STATE_ROOT", str(worker.root))
     assert run(["open", "--role", "agent"]) == 0
     page.wait_for_url(f"{worker.url}/")
-    assert page.evaluate(WHO) == "agent"
+    assert page.goto(f"{worker.url}/v1/session").json()["role"] == "agent"
 
 
 def test_two_workers_on_one_host_keep_their_own_sessions(page, worker, start_worker, log_in):
@@ -167,27 +119,22 @@ def test_two_workers_on_one_host_keep_their_own_sessions(page, worker, start_wor
     log_in(page, second, "/logout")
     page.get_by_role("button").click()
     expect(page.get_by_role("status")).to_have_text("You are logged out.")
-    assert page.evaluate(WHO) == 401
-    page.goto(worker.url)
-    assert page.evaluate(WHO) == "owner"
+    assert [page.goto(f"{w.url}/v1/session").status for w in (worker, second)] == [200, 401]
 
 
 def test_the_docs_dispatch_a_real_event_with_no_outside_request(page, worker, log_in):
-    assert (
-        "default-src 'none'" in page.goto(f"{worker.url}/docs").headers["content-security-policy"]
-    )
+    page.goto(f"{worker.url}/docs")
     expect(page.get_by_text("statekernel open /docs")).to_be_visible()
     requested, errors = [], []
     page.on("request", lambda request: requested.append(request.url))
     page.on("console", lambda line: line.type == "error" and errors.append(line.text))
     page.on("pageerror", errors.append)
-    log_in(page, worker, "/docs")
+    assert "default-src 'none'" in log_in(page, worker, "/docs").headers["content-security-policy"]
     page.locator('[data-path="/v1/states/test.shelf/{instance}/dispatch"]').click()
     page.get_by_role("button", name="Try it out").click()
     expect(page.locator("textarea")).to_contain_text('"weight"')
     page.get_by_placeholder("instance").fill("tried")
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text('"revision": 1')
-    assert page.evaluate("Object.values(localStorage)")[0] not in page.inner_text("body")
     assert [url for url in requested if not url.startswith((worker.url, "data:"))] == []
     assert errors == []

@@ -103,7 +103,7 @@ test("twenty instances share one connection, which ends with the last listener",
     assert.deepEqual(tree(client, name).getSnapshot().state.rows, { name });
   }
   assert.equal(gateway.requests.length, 1);
-  assert.equal(gateway.requests[0].headers["statekernel-browser"], undefined);
+  assert.equal(gateway.requests[0].headers["statekernel-browser"], "1");
   for (const each of seen) each.leave();
   await until(async () => (await subscribers()) === 0);
   assert.equal(tree(client, names[0]).getSnapshot().connected, false);

@@ -49,8 +49,7 @@ def test_the_packed_module_installs_and_imports(tmp_path):
     options = ["--install-links", "--offline", "--no-audit", "--cache", str(tmp_path / "cache")]
     run([tool("npm"), "install", *options, str(PROJECT / "client/js")], tmp_path)
     script = "import('statekernel').then((all) => console.log(JSON.stringify(Object.keys(all))))"
-    exported = json.loads(node(tmp_path, "-e", script))
-    assert exported == ["StateError", "applyPatch", "connect", "sessionHeaders"]
+    assert json.loads(node(tmp_path, "-e", script)) == ["StateError", "applyPatch", "connect"]
     assert (tmp_path / "node_modules/statekernel/statekernel.d.ts").is_file()
 
 

@@ -1,6 +1,5 @@
 """Links, and what the cookie that they are traded for may do."""
 
-import hmac
 import json
 import os
 import stat
@@ -14,7 +13,8 @@ from statekernel_service import sessions, tokens
 from statekernel_service.callers import THE_OWNER
 from statekernel_service.cli import run
 from worker.calls import MODULE, client_of, events, put
-from worker.logins import given, key_header
+
+FROM_A_PAGE = {"Statekernel-Browser": "1"}
 
 
 def link(worker, token=None, **asked):
@@ -27,7 +27,7 @@ def link(worker, token=None, **asked):
 def visitor():
     with ExitStack() as stack:
         yield lambda worker: stack.enter_context(
-            httpx.Client(base_url=worker.url, trust_env=False, verify=False)
+            httpx.Client(base_url=worker.url, headers=FROM_A_PAGE, trust_env=False, verify=False)
         )
 
 
@@ -35,23 +35,22 @@ def visitor():
 def logged_in(visitor):
     def log_in(worker, token=None, **asked):
         client = visitor(worker)
-        client.headers.update(key_header(client.get(link(worker, token, **asked).json()["path"])))
+        assert client.get(link(worker, token, **asked).json()["path"]).status_code == 303
         return client
 
     return log_in
 
 
 def test_a_link_works_once_and_nothing_holds_the_token(worker, visitor):
-    path, client = link(worker, path='/docs#"$key<').json()["path"], visitor(worker)
+    path, client = link(worker, path="/docs#a").json()["path"], visitor(worker)
     client.head(path)
     client.get(path, headers={"sec-purpose": "prefetch;prerender"})
     first, second = client.get(path), visitor(worker).get(path)
-    assert (given(first, "path"), first.headers["cache-control"]) == ('/docs#"$key<', "no-store")
+    assert (first.status_code, first.headers["location"]) == (303, "/docs#a")
     cookie, *flags = first.headers["set-cookie"].split("; ")
     assert cookie.startswith(f"statekernel-{client.base_url.port}=")
     assert set(flags) == {"HttpOnly", "Max-Age=43200", "Path=/", "SameSite=strict"}
-    assert worker.token not in path + cookie + first.text + worker.output
-    assert given(first, "key") not in cookie + worker.output
+    assert worker.token not in path + cookie + worker.output
     assert (second.status_code, "set-cookie" in second.headers) == (410, False)
 
 
@@ -72,8 +71,8 @@ def test_links_and_sessions_expire(fixed_clock, tmp_path):
     kept = sessions.Sessions(b"token", tokens.vault_at(str(tmp_path)))
     invitation = sessions.Invitation(THE_OWNER, None, "/", False)
     timely, late = kept.invite(invitation), kept.invite(invitation)
-    cookie, _ = kept.begin(invitation, b"localhost")
-    kept.end(kept.resume(kept.begin(invitation, b"localhost")[0], b"localhost"))
+    cookie = kept.begin(invitation, b"localhost")
+    kept.end(kept.resume(kept.begin(invitation, b"localhost"), b"localhost"))
     fixed_clock.advance(119)
     assert kept.redeem(timely) == invitation
     fixed_clock.advance(1)
@@ -82,7 +81,7 @@ def test_links_and_sessions_expire(fixed_clock, tmp_path):
     fixed_clock.advance(12 * 3600)
     with pytest.raises(Unauthorized):
         kept.check(kept.resume(cookie, b"localhost"))
-    last = kept.resume(kept.begin(invitation, b"localhost")[0], b"localhost")
+    last = kept.resume(kept.begin(invitation, b"localhost"), b"localhost")
     kept.end(last)
     book = sessions.book_in(tokens.vault_at(str(tmp_path))).read()
     assert [(part.links, list(part.ended)) for part in book.values()] == [({}, [last.id])]
@@ -111,53 +110,25 @@ def test_the_cookie_is_refused_on_every_route_that_is_not_for_a_page(worker, htt
     assert ("POST", "/mcp") in refused
 
 
-def test_the_cookie_serves_only_its_own_origin(worker, logged_in, path):
+def test_the_cookie_serves_only_its_own_origin_and_writes_need_the_header(worker, logged_in, path):
     client = logged_in(worker)
     for headers in {"sec-fetch-site": "same-site"}, {"origin": "http://127.0.0.1:1"}:
         assert client.get(path, headers=headers).status_code == 403
     assert put(client, path).json()["revision"] == 1
+    del client.headers["Statekernel-Browser"]
+    assert put(client, path).status_code == 403
     read = client.get(path, headers={"sec-fetch-site": "same-origin"})
     assert read.json()["revision"] == 1
     assert read.headers["cross-origin-resource-policy"] == "same-origin"
 
 
-def test_no_route_takes_the_cookie_without_its_own_key(worker, http, logged_in):
-    client, other = logged_in(worker), logged_in(worker)
-    key = client.headers.pop("statekernel-browser")
-    for path, methods in http.get("/openapi.json").json()["paths"].items():
-        for method in methods if path != "/healthz" else ():
-            answer = client.request(method, path.replace("{", "").replace("}", ""))
-            assert answer.status_code == 401, (method, path)
-    wrong = [b"", b"1", "é".encode(), other.headers["statekernel-browser"]]
-    for shown, status in *((each, 401) for each in wrong), (key, 200):
-        assert client.get("/metrics", headers={"statekernel-browser": shown}).status_code == status
-    client.cookies.clear()
-    assert client.get("/metrics", headers={"statekernel-browser": key}).status_code == 401
-
-
-def test_a_pass_reads_one_path_in_one_session(worker, logged_in, path):
-    client, other = logged_in(worker), logged_in(worker)
-    key = client.headers.pop("statekernel-browser").encode()
-    del other.headers["statekernel-browser"]
-
-    def passing(path):
-        return {"pass": hmac.digest(key, path.encode(), "sha256").hex()}
-
-    assert client.get(path, params=passing(path) | {"pointer": "/total"}).json()["state"] == 0
-    assert client.get(f"{path}/changes", params=passing(path)).status_code == 401
-    assert other.get(path, params=passing(path)).status_code == 401
-    assert client.delete("/v1/session", params=passing("/v1/session")).status_code == 401
-
-
-def test_an_altered_or_moved_cookie_is_refused(worker, logged_in):
+def test_an_altered_or_moved_cookie_is_refused(worker, logged_in, visitor):
     [(name, weak)] = logged_in(worker, read_only=True).cookies.items()
-    owner = logged_in(worker)
-    [strong] = owner.cookies.values()
-    owner.cookies.clear()
+    [strong] = logged_in(worker).cookies.values()
     spliced = f"{strong.split('.')[0]}.{weak.split('.')[1]}"
     for value, host in (spliced, None), ("é.", None), (strong, f"localhost:{name.split('-')[1]}"):
         headers = {"cookie": f"{name}={value}".encode()} | ({"host": host} if host else {})
-        assert owner.get("/v1/session", headers=headers).status_code == 401
+        assert visitor(worker).get("/v1/session", headers=headers).status_code == 401
 
 
 def test_a_session_has_the_role_and_limits_that_were_asked_for(worker, logged_in, path):
@@ -185,7 +156,6 @@ def test_a_role_tokens_session_is_no_wider_and_ends_with_it(worker, logged_in, v
 def test_logging_out_ends_open_streams_and_copies_of_the_cookie(worker, logged_in, visitor, path):
     client, copy, other = logged_in(worker), visitor(worker), logged_in(worker)
     copy.cookies.update(client.cookies)
-    copy.headers.update(client.headers)
     with events(copy, path) as stream:
         assert next(stream)[0] == "snapshot"
         assert client.delete("/v1/session").json() == {"ended": True}
@@ -227,8 +197,7 @@ def test_open_finds_the_worker_and_hands_a_browser_the_link_in_a_private_file(
     assert (opened, recent.exists()) == ([file.as_uri()], True)
     assert (stat.S_IMODE(file.stat().st_mode), printed in file.read_text()) == (0o600, True)
     client = visitor(worker)
-    page = client.get(printed)
-    assert given(page, "path") == "/docs"
-    who = client.get("/v1/session", headers=key_header(page)).json()
+    assert client.get(printed).headers["location"] == "/docs"
+    who = client.get("/v1/session").json()
     assert (who["role"], who["read_only"]) == ("agent", True)
     assert "statekernel open" in worker.output

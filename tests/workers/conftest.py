@@ -27,9 +27,9 @@ class Pair:
         ]
         self.a, self.b = (stack.enter_context(client_of(each)) for each in self.workers)
 
-    def visit(self, index, path, method="GET", session=None):
+    def visit(self, index, path, method="GET", cookie=""):
         """As a browser would, through a proxy that gives both workers one name."""
-        headers = {"host": "localhost", **(session or {})}
+        headers = {"host": "localhost", "cookie": cookie, "statekernel-browser": "1"}
         url = self.workers[index].url + path
         return httpx.request(method, url, headers=headers, trust_env=False, verify=False)
 

@@ -20,7 +20,6 @@ from statekernel_service.options import Options
 from statekernel_service.scheduler import Scheduler
 from statekernel_service.vault.mirror import Mirror
 from statekernel_service.vault.stored import StoredVault
-from worker.logins import key_header
 from worker.served import shelf
 
 
@@ -70,8 +69,8 @@ def test_no_route_calls_the_driver_on_the_loop(driver, catalog):
             http.headers["authorization"] = "Bearer owner"
             answers += [await http.get(each) for each in others + [path + read for read in reads]]
             del http.headers["authorization"]
-            page = await http.get(link.json()["path"])
-            answers.append(await http.delete("/v1/session", headers=key_header(page)))
+            await http.get(link.json()["path"])
+            answers.append(await http.delete("/v1/session", headers={"statekernel-browser": "1"}))
         await scheduler.stop()
         return {answer.status_code for answer in answers}
 
@@ -108,7 +107,7 @@ def test_logouts_past_the_allowance_stay_ended_and_a_link_needs_the_same_owner(
     kept, begun = sessions.Sessions(b"owner", vault), []
     for _ in range(4):
         fixed_clock.advance(1)
-        begun.append(kept.resume(kept.begin(invitation, b"host")[0], b"host"))
+        begun.append(kept.resume(kept.begin(invitation, b"host"), b"host"))
     *ended, live = begun
     for session in ended:
         kept.end(session)

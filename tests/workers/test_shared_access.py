@@ -12,7 +12,6 @@ from statekernel.core.stored import Append, HeadRecord
 from statekernel_service.cli import run
 from statekernel_service.vault.stored import ADDRESS
 from worker.calls import events, put, until
-from worker.logins import key_header
 from worker.served import shelf
 
 
@@ -41,15 +40,14 @@ def test_a_link_works_once_at_any_worker_and_a_logout_counts_at_all(pair):
     link = pair.a.post("/v1/session/link", json={}).json()["path"]
     with ThreadPoolExecutor(6) as pool:
         answers = list(pool.map(pair.visit, [0, 1] * 3, [link] * 6))
-    assert sorted(answer.status_code for answer in answers) == [200] + [410] * 5
+    assert sorted(answer.status_code for answer in answers) == [303] + [410] * 5
 
     link = pair.a.post("/v1/session/link", json={}).json()["path"]
-    page = pair.visit(1, link)
-    session = {"cookie": page.headers["set-cookie"].partition(";")[0], **key_header(page)}
-    assert pair.visit(0, "/v1/session", session=session).json()["role"] == "owner"
-    assert pair.visit(0, "/v1/session", "DELETE", session).json() == {"ended": True}
-    assert pair.visit(0, "/v1/session", session=session).status_code == 401
-    until(lambda: pair.visit(1, "/v1/session", session=session).status_code == 401)
+    cookie = pair.visit(1, link).headers["set-cookie"].partition(";")[0]
+    assert pair.visit(0, "/v1/session", cookie=cookie).json()["role"] == "owner"
+    assert pair.visit(0, "/v1/session", "DELETE", cookie).json() == {"ended": True}
+    assert pair.visit(0, "/v1/session", cookie=cookie).status_code == 401
+    until(lambda: pair.visit(1, "/v1/session", cookie=cookie).status_code == 401)
 
 
 def test_a_payload_put_at_one_worker_is_read_at_the_other(pair, path):

@@ -1,21 +1,19 @@
 """The session's cookie: its form, and the few requests that it is good for.
 
-A browser sends a host's cookies to every port, so this one counts only with the session's key,
-which the browser keeps for the worker's origin alone. Even with both, a page cannot destroy
-history, reach files, run hooks or tools, or prolong its stay: a route is closed until listed here.
+A browser sends a host's cookies to every port. So a page on another port must not be able to use
+this one, and a server there that has seen it must not be able to destroy history, reach files, run
+hooks or tools, or prolong its stay. A route is closed to the cookie until it is listed here.
 """
 
-import hmac
 import re
 
 from starlette.requests import cookie_parser
 from starlette.responses import Response
-from starlette.types import Scope
 
-from statekernel import Forbidden, Unauthorized
+from statekernel import Forbidden
 from statekernel_service.sessions import SESSION_SECONDS
 
-_KEY_HEADER, _PASS = b"statekernel-browser", b"pass="
+HEADER = "Statekernel-Browser"
 
 # A payload may be HTML, which must not run as a page of the origin that has the cookie.
 ANSWER_HEADERS = {
@@ -67,24 +65,11 @@ def is_own_origin(headers: dict[bytes, bytes]) -> bool:
     return origin is None or origin in (b"http://" + host, b"https://" + host)
 
 
-def check_key(scope: Scope, key: str) -> None:
-    """A read may show a pass for its path instead, which is taken out before a route sees it."""
-    parts = scope["query_string"].split(b"&")
-    passes = [part.removeprefix(_PASS) for part in parts if part.startswith(_PASS)]
-    scope["query_string"] = b"&".join(part for part in parts if not part.startswith(_PASS))
-    shown, wanted = scope["statekernel.headers"].get(_KEY_HEADER), key
-    if shown is None and passes and scope["method"] in ("GET", "HEAD"):
-        shown, wanted = passes[0], hmac.digest(key.encode(), scope["path"].encode(), "sha256").hex()
-    if not hmac.compare_digest(shown or b"", wanted.encode()):
-        raise Unauthorized(
-            "the cookie counts only with its session's key. Call through /statekernel.js, or use "
-            "its `sessionHeaders()` or `client.link(path)`; for a new key, run `statekernel open`"
-        )
-
-
 def check_use(method: str, path: str, headers: dict[bytes, bytes]) -> None:
     site = headers.get(b"sec-fetch-site", b"none")
     if site not in (b"same-origin", b"none") or not is_own_origin(headers):
         raise Forbidden("the cookie serves the worker's own pages; another origin needs a token")
+    if method not in ("GET", "HEAD") and headers.get(HEADER.lower().encode()) != b"1":
+        raise Forbidden(f"a write that relies on the cookie must send `{HEADER}: 1`")
     if not _ALLOWED.fullmatch(f"{'GET' if method == 'HEAD' else method} {path}"):
         raise Forbidden("this route is closed to a browser's session; it needs a token")

@@ -23,7 +23,7 @@ from statekernel import (
 from statekernel.core.names import check_name
 from statekernel.errors import origin_of
 from statekernel_client import wire
-from statekernel_service.api import cookie
+from statekernel_service.api import cookie, peer
 from statekernel_service.api.responses import log, problem_response
 from statekernel_service.api.revocation import Revocable
 from statekernel_service.callers import THE_OWNER, Caller
@@ -163,9 +163,13 @@ class Guard:
 
         headers, sessions = scope["statekernel.headers"], self._access.sessions
         session = scope["statekernel.session"] = sessions.resume(value, headers[b"host"])
-        cookie.check_key(scope, sessions.key_of(session))
         check = partial(sessions.check, session)
         await self._access.confirmed(check)
+        if session.user is not None and session.user != await peer.user_of(scope):
+            raise Unauthorized(
+                "this session serves only the operating-system user who logged in, over loopback; "
+                "run `statekernel open` for one of your own"
+            )
         cookie.check_use(scope["method"], scope["path"], headers)
         _admit(scope, session.caller)
         if scope["path"] == "/v1/session":  # Logging out must outlive the session that it ends.

@@ -1,10 +1,8 @@
 """Which page or script each path outside the API is, and the policy that it runs under."""
 
 import asyncio
-import html
 from importlib.resources import files
 from pathlib import Path
-from string import Template
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -12,7 +10,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from statekernel import UnknownState
-from statekernel_service.api import cookie
+from statekernel_service.api import cookie, peer
 from statekernel_service.api.responses import problem_response
 from statekernel_service.sessions import Sessions
 from statekernel_service.workbench.files import Folder, file_response
@@ -24,8 +22,9 @@ _STRICT = _PLAIN | {
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     )
 }
-# A user's page may load what it likes, but it has the session, so no other origin may frame it.
+# A user's page may load what it likes, but it has the cookie, so no other origin may frame it.
 _USERS = _PLAIN | {"content-security-policy": "frame-ancestors 'self'"}
+_FROM_A_PROXY = ("forwarded", "x-forwarded-for", "x-forwarded-proto")
 
 _HERE = Path(__file__).parent
 _WORKBENCH, _PAGES = Folder(_HERE / "static"), Folder(_HERE / "pages")
@@ -86,12 +85,11 @@ class Site:
         invitation = await asyncio.to_thread(self._sessions.redeem, code)
         if invitation is None:
             return HTMLResponse((_HERE / "pages/spent.html").read_bytes(), 410, headers)
+        response = RedirectResponse(invitation.path, 303, headers)
         host = request.scope["statekernel.headers"][b"host"]
-        value, key = self._sessions.begin(invitation, host)
-        # A page and not a redirect, as only a script can store the key, and no URL may hold it.
-        page = Template((_HERE / "pages/login.html").read_text("utf-8"))
-        filled = page.substitute(key=key, path=html.escape(invitation.path))
-        response = HTMLResponse(filled, 200, headers)
         secure = invitation.secure or request.headers.get("x-forwarded-proto") == "https"
-        cookie.give(response, host, value, secure=secure)
+        # A proxy's user says nothing of the browser's, and another worker may see another.
+        proxied = any(name in request.headers for name in _FROM_A_PROXY)
+        user = None if proxied else await peer.user_of(request.scope)
+        cookie.give(response, host, self._sessions.begin(invitation, host, user), secure=secure)
         return response

@@ -1,6 +1,4 @@
-import { headersFor, sessionHeaders } from "/statekernel-session.js";
-
-const answer = await fetch("/v1/openapi.json", { headers: sessionHeaders() }).catch(() => null);
+const answer = await fetch("/v1/openapi.json").catch(() => null);
 
 if (answer?.ok) {
   SwaggerUIBundle({
@@ -10,9 +8,8 @@ if (answer?.ok) {
     validatorUrl: null,
     defaultModelsExpandDepth: 0,
     defaultModelExpandDepth: 4,
-    showMutatedRequest: false, // Or the curl command that it shows would hold the session's key.
     requestInterceptor(request) {
-      Object.assign(request.headers, headersFor(new URL(request.url, location.href)));
+      request.headers["Statekernel-Browser"] = "1";
       return request;
     },
   });
