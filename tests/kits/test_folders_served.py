@@ -113,6 +113,18 @@ async def test_the_tools_give_a_long_text_and_a_long_list_in_bounded_pages(worke
 
 
 @pytest.mark.anyio
+async def test_a_read_refuses_bytes_that_are_not_text_and_says_where(worker, http):
+    cases = (b"caf\xe9 au lait", 0, 3), (b"ab\xe2\x82", 1, 2), ("a€".encode(), 2, 2)
+    async with over_http(worker, headers=bearer(worker, "acme.folders:data")) as client:
+        for content, offset, at in cases:
+            http.put(f"{DATA}/file?path=odd", content=content).raise_for_status()
+            answer = await use(client, "read", path="odd", offset=offset)
+            assert (answer["code"], f"at byte {at}," in str(answer)) == ("invalid-input", True)
+        await use(client, "write", path="odd", text="\ufffd")
+        assert (await use(client, "read", path="odd"))["text"] == "\ufffd"
+
+
+@pytest.mark.anyio
 async def test_a_server_that_grants_the_folders_still_honours_read_only():
     tools, write = FolderTools(["acme.desk"], granted=True), {"path": "a", "text": "x"}
     write["folder"] = "data"

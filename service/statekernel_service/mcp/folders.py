@@ -56,8 +56,14 @@ class Read(Call, kw_only=True):
             file.seek(start := min(self.offset, size))
             piece = file.read(excerpts.RESULT_BYTES)
         while True:
-            decoder = getincrementaldecoder("utf-8")("replace")
-            text = decoder.decode(piece, final=start + len(piece) >= size)
+            decoder = getincrementaldecoder("utf-8")()
+            try:
+                text = decoder.decode(piece, final=start + len(piece) >= size)
+            except UnicodeDecodeError as error:
+                raise InvalidInput(
+                    f"the file is not UTF-8 text at byte {start + error.start}, or `offset` is "
+                    "inside a character; this tool reads only text"
+                ) from None
             if len(msgspec.json.encode(text)) <= excerpts.RESULT_BYTES:
                 break
             piece = piece[: len(piece) * 3 // 4]
