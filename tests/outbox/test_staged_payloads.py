@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from contextlib import closing
 
 import pytest
 
@@ -13,11 +12,9 @@ from statekernel.testing.conformance import samples
 from statekernel.testing.conformance.payloads import PAST_GRACE
 from statekernel.testing.conformance.samples import SHELF, Note, Put
 from statekernel.testing.worker import RunningWorker
-from statekernel_client.connection import Connection
 from statekernel_client.outbox import copies
 from statekernel_client.outbox.folder import Folder
 from statekernel_client.outbox.sender import Sender
-from statekernel_client.payloads import RemotePayloads
 from statekernel_service.cli import run
 
 
@@ -67,8 +64,3 @@ def test_a_payload_that_a_worker_elsewhere_removed_is_put_back(
                 assert far.prune().payloads == 2
         assert Sender(folder, worker.token).send_all(Deadline(60)).sent == 1
         assert store.load_payload(store.read().state.note) == data
-        with closing(Connection(worker.url, worker.token, folder.root)) as connection:
-            payloads = RemotePayloads(connection, f"/v1/states/{SHELF.name}/{store.instance}")
-            with pytest.raises(sk.InvalidInput, match="already has"):
-                payloads.put_back(ref.locator, [b"other"])
-        assert store.load_payload(ref) == data

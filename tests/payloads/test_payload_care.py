@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 
 import apsw
+import msgspec
 import pytest
 
 import statekernel as sk
@@ -14,6 +15,8 @@ from statekernel.core.payloads import CHUNK_BYTES, chunk_name, manifest_name
 from statekernel.testing.conformance import samples
 from statekernel.testing.conformance.payloads import LARGE, PAST_GRACE
 from statekernel.testing.conformance.samples import SHELF, Note
+from statekernel_client.connection import Connection
+from statekernel_client.payloads import RemotePayloads
 from statekernel_service.cli import run
 from worker.calls import until
 from worker.test_sweeper import sweep_while
@@ -77,9 +80,9 @@ def test_a_payload_with_no_row_left_is_damage_until_repair_names_it(
         store.prune(retention)
         assert store.verify().payloads == 1
         sql(state_root, "DELETE FROM sk_parts")
-        with pytest.raises(sk.Corrupt, match=f"{lost.locator} is referred to, but missing"):
+        with pytest.raises(sk.Corrupt, match="should have 1 payload"):
             store.verify()
-        with pytest.raises(sk.Corrupt, match="but missing"):
+        with pytest.raises(sk.Corrupt, match="should have 1 payload"):
             store.fork("copy")
         assert run(["export", SHELF.name, "--all"]) != 0
         assert run(["doctor"]) == 1
@@ -87,6 +90,43 @@ def test_a_payload_with_no_row_left_is_damage_until_repair_names_it(
         assert f'"lost_payloads":["{lost.locator}"]' in capsys.readouterr().out
         with store.fork("copy") as fork:
             assert store.verify().payloads == fork.verify().payloads == 0
+
+
+def test_a_reference_that_a_reducer_copied_from_text_is_no_damage(tmp_path):
+    class Parsed(msgspec.Struct):
+        value: object = None
+
+    parser = sk.define_state(
+        "acme.parser",
+        schema=Parsed,
+        initial=Parsed(),
+        events={"text": Parsed},
+        reduce=lambda state, event, ctx: Parsed(json.loads(event.value)),
+    )
+    with sk.open(parser, instance="other") as other, sk.open(parser) as store:
+        store.dispatch(Parsed(msgspec.json.encode(other.put_payload(b"theirs")).decode()))
+        with store.fork("copy") as fork:
+            assert store.verify().payloads == fork.verify().payloads == 0
+    assert run(["export", parser.name, "--all"]) == run(["backup", f"{tmp_path}/backup"]) == 0
+
+
+def test_other_bytes_cannot_take_the_locator_of_a_lost_payload(start_worker, state_root):
+    worker, quoted = start_worker(MODULE), f"skpayload_{'0' * 32}"
+    with (
+        sk.open(SHELF, instance="a") as store,
+        closing(Connection(worker.url, worker.token, str(state_root))) as connection,
+    ):
+        lost = store.put_payload(b"lost")
+        store.dispatch(Note([lost.locator, f"quoting {quoted}"]))
+        sql(state_root, "DELETE FROM sk_parts")
+        payloads = RemotePayloads(connection, f"/v1/states/{SHELF.name}/a")
+        with pytest.raises(sk.InvalidInput, match="already has a reference"):
+            payloads.put_back(lost.locator, [b"other"])
+        assert store.load_payload(payloads.put_back(quoted, [b"back"])) == b"back"
+        with pytest.raises(sk.InvalidInput, match="already has a payload"):
+            payloads.put_back(quoted, [b"other"])
+        with pytest.raises(sk.Corrupt, match="should have 2 payload"):
+            store.verify()
 
 
 def test_commands_put_back_up_restore_and_get(tmp_path, capsysbinary):

@@ -36,7 +36,7 @@ _LIGHTEST_BACKLOG = 16 << 10
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SNAPSHOT_HEADER = struct.Struct("!32s32sI")  # checksum, the revision's digest, version
-_SUMMARY = struct.Struct("!IqQQQQ?")  # Any consumers follow, as JSON.
+_SUMMARY = struct.Struct("!IqQQQQQ?")  # Any consumers follow, as JSON.
 
 
 class Commit(msgspec.Struct, array_like=True, gc=False):
@@ -69,6 +69,7 @@ class Summary(msgspec.Struct, gc=False):
     size: int
     backlog: int
     keys: int
+    payloads: int  # the whole ones
     held: int
     has_work: bool  # also what is held or set aside, and so has no due time
     consumers: dict[str, Acked] = {}
@@ -195,10 +196,18 @@ def advance(address: Address, base: Revision, records: list[CommitRecord]) -> Re
 
 
 def write_head(
-    address: Address, head: Revision, oldest: int, now: int, keys: int, consumers: dict[str, Acked]
+    address: Address,
+    head: Revision,
+    oldest: int,
+    now: int,
+    keys: int,
+    consumers: dict[str, Acked],
+    payloads: int = 0,
 ) -> HeadRecord:
-    agenda, size, has_work = head.agenda, head.document.size, bool(head.agenda.items)
-    summary = _SUMMARY.pack(head.version, now, size, head.backlog, keys, agenda.held, has_work)
+    agenda, size = head.agenda, head.document.size
+    summary = _SUMMARY.pack(
+        head.version, now, size, head.backlog, keys, payloads, agenda.held, bool(agenda.items)
+    )
     if consumers:
         summary += _encode(consumers)
     return _sealed_head(address, head.number, head.digest, oldest, summary, agenda.due)

@@ -20,7 +20,7 @@ from statekernel.errors import BudgetExceeded, NotFound
 
 CHUNK_BYTES = 1 << 20
 LARGEST = 256 << 20
-MANIFESTS, CHUNKS, LOSSES = b"m", b"c", b"l"
+MANIFESTS, CHUNKS = b"m", b"c"
 """What the names of each kind of part start with."""
 
 ReadParts = Callable[[Address, bytes, bytes, int], list[PartRecord]]
@@ -51,11 +51,6 @@ def manifest_name(locator: str) -> bytes:
 
 def chunk_name(locator: str, index: int) -> bytes:
     return CHUNKS + locator.encode() + index.to_bytes(4)
-
-
-def loss_record(locator: str) -> PartRecord:
-    """Says that the history refers to this payload, and that its loss is known."""
-    return PartRecord(LOSSES + locator.encode(), b"lost")
 
 
 def names_of(locator: str) -> list[tuple[bytes, bytes]]:

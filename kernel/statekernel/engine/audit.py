@@ -1,16 +1,15 @@
 """Walking a whole history in bounded memory, with every record checked on the way."""
 
 from collections.abc import Iterator
-from itertools import chain
 
-from statekernel.core import journal, keys, payloads
+from statekernel.core import journal, keys
 from statekernel.core.cursor import MAX_REVISION, cursor_of
 from statekernel.core.journal import Revision, damaged
 from statekernel.core.names import Address
 from statekernel.core.reports import Progress, Verified
 from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord
 from statekernel.drivers.base import Reader
-from statekernel.engine import parts, references
+from statekernel.engine import parts
 from statekernel.engine.history import check_nothing_beyond
 
 CHUNK_BYTES = 1 << 20
@@ -58,21 +57,6 @@ def replay(reader: Reader, address: Address, base: Revision, last: int) -> Revis
     return base
 
 
-def check_references(reader: Reader, address: Address, head: HeadRecord) -> None:
-    """Every payload that the history needs is there, unless a repair has reported its loss."""
-    needed = references.in_json(snapshot_at(reader, address, head.oldest, head.oldest).contents())
-    for record in chain.from_iterable(
-        commit_chunks(reader, address, head.oldest + 1, head.revision)
-    ):
-        needed |= references.in_commit(record.body)
-    for key in chain.from_iterable(key_chunks(reader, address, head)):
-        needed |= references.in_json(key.body)
-    for locator in sorted(needed):
-        manifest = payloads.find_manifest(reader.parts, address, locator)
-        if not (manifest and manifest.whole) and not parts.is_known_lost(reader, address, locator):
-            raise damaged(address, f"the payload {locator} is referred to, but missing")
-
-
 def verify(
     reader: Reader, address: Address, head: HeadRecord, progress: Progress | None = None
 ) -> Verified:
@@ -99,12 +83,11 @@ def verify(
         if len(reader.keys(address, [record.key for record in records])) != len(records):
             raise damaged(address, "a stored key cannot be looked up")
         key_count += len(records)
-    whole = 0
-    for manifest in parts.whole_manifests(reader, address):
+    payloads = 0
+    for manifest in parts.whole_manifests(reader, address, head):
         parts.check(reader, address, manifest)
-        whole += 1
+        payloads += 1
         if progress is not None:
             progress(commits, commits)
-    check_references(reader, address, head)
     cursor = cursor_of(head.revision, head.digest)
-    return Verified(head.oldest, head.revision, cursor, commits, snapshots, key_count, whole)
+    return Verified(head.oldest, head.revision, cursor, commits, snapshots, key_count, payloads)

@@ -141,11 +141,11 @@ def _append(
     for revision in decision.snapshots:
         snapshots.append(journal.write_snapshot(address, revision))
     key_count = max(0, (head.keys if head else 0) - len(forget)) + len(decision.keys)
-    consumers = head.consumers if head else {}
-    record = journal.write_head(address, decision.head, oldest, now, key_count, consumers)
+    consumers, payloads = (head.consumers, head.payloads) if head else ({}, 0)
+    record = journal.write_head(address, decision.head, oldest, now, key_count, consumers, payloads)
     expected = head.record if head else None
     append = Append(address, expected, record, decision.commits, snapshots, decision.keys, forget)
-    return append, Head(record, decision.head, now, key_count, consumers)
+    return append, Head(record, decision.head, now, key_count, consumers, payloads)
 
 
 def _step_is_due(

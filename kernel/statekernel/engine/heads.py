@@ -25,6 +25,7 @@ class Head(msgspec.Struct, frozen=True, gc=False):
     updated_at: int = 0
     keys: int = 0
     consumers: dict[str, Acked] = {}
+    payloads: int = 0
 
 
 class Heads:
@@ -49,7 +50,9 @@ class Heads:
             raise journal.damaged(address, "its head does not match its last commit")
         agenda = revision.agenda.holding(summary.held)
         revision = msgspec.structs.replace(revision, backlog=summary.backlog, agenda=agenda)
-        head = Head(record, revision, summary.updated_at, summary.keys, summary.consumers)
+        head = Head(
+            record, revision, summary.updated_at, summary.keys, summary.consumers, summary.payloads
+        )
         self.remember(address, head)
         return head
 

@@ -1,7 +1,6 @@
 """Writing a history into a new instance, in bounded memory: for fork, import and repair.
 
-Every commit is checked against its digest and applied, and snapshots are made afresh. A
-payload that the history refers to and that is not given is recorded as lost.
+Every commit is checked against its digest and applied, and snapshots are made afresh.
 """
 
 from collections.abc import Iterable
@@ -12,10 +11,9 @@ from statekernel import clock
 from statekernel.core import journal, keys
 from statekernel.core.journal import Acked, Revision
 from statekernel.core.names import Address
-from statekernel.core.payloads import MANIFESTS, Manifest, chunk_name, loss_record
+from statekernel.core.payloads import MANIFESTS, Manifest, chunk_name
 from statekernel.core.stored import Append, CommitRecord, HeadRecord, KeyRecord, PartRecord
 from statekernel.drivers.base import Turn
-from statekernel.engine import references
 from statekernel.engine.audit import CHUNK_BYTES
 
 
@@ -35,14 +33,12 @@ class Loader:
         self._keys: list[KeyRecord] = []
         self._parts: list[PartRecord] = []
         self._buffered = 0
-        self._lacking = references.in_json(base.contents())
-        self.key_count = 0
+        self.key_count = self.payload_count = 0
 
     def add_commit(self, record: CommitRecord) -> None:
         self._number += 1
         self._digest = journal.check_commit(self._address, self._number, self._digest, record)
         self._unapplied.append(record)
-        self._lacking |= references.in_commit(record.body)
         self._backlog += journal.weight(record.body)
         if journal.snapshot_due(self._backlog, self._head.size):
             self._apply()
@@ -55,13 +51,12 @@ class Loader:
         if record.revision > self._number:
             raise journal.damaged(self._address, f"a key is of commit {record.revision}, to come")
         self._keys.append(record)
-        self._lacking |= references.in_json(record.body)
         self.key_count += 1
         self._buffer(journal.weight(record.body) + len(record.key))
 
     def add_part(self, record: PartRecord) -> None:
         if record.name.startswith(MANIFESTS):
-            self._lacking.discard(record.name.removeprefix(MANIFESTS).decode())
+            self.payload_count += 1
         self._parts.append(record)
         self._buffer(len(record.body))
 
@@ -75,7 +70,6 @@ class Loader:
     ) -> HeadRecord:
         """Unless `held` says otherwise, all pending work is held: the original may yet do it."""
         self._apply()
-        self._parts += map(loss_record, sorted(self._lacking))
         agenda = self._head.agenda.holding(self._number if held is None else held)
         self._head = msgspec.structs.replace(self._head, agenda=agenda)
         return self._flush(consumers)
@@ -93,7 +87,7 @@ class Loader:
 
     def _flush(self, consumers: dict[str, Acked] | None = None) -> HeadRecord:
         head = msgspec.structs.replace(self._head, backlog=self._backlog)
-        summary = self._oldest, clock.now(), self.key_count, consumers or {}
+        summary = self._oldest, clock.now(), self.key_count, consumers or {}, self.payload_count
         record = journal.write_head(self._address, head, *summary)
         if self._turn is not None:
             records = self._commits, self._snapshots, self._keys

@@ -22,26 +22,24 @@ def manifests(reader: Reader, address: Address) -> Iterator[Manifest]:
             first = record.name + b"\0"
 
 
-def whole_manifests(reader: Reader, address: Address) -> Iterator[Manifest]:
-    """Also checks that no chunk has lost its manifest."""
+def whole_manifests(reader: Reader, address: Address, head: HeadRecord) -> Iterator[Manifest]:
+    """Also checks that no chunk has lost its manifest, and that no payload has gone altogether."""
 
     def check_none(first: bytes, last: bytes) -> None:
         if reader.parts(address, first, last, 1):
             raise journal.damaged(address, "a payload's manifest is missing")
 
-    after = CHUNKS
+    after, found = CHUNKS, 0
     for manifest in manifests(reader, address):
         _, (first, last) = payloads.names_of(manifest.ref.locator)
         check_none(after, first[:-1])
         after = last
         if manifest.whole:
+            found += 1
             yield manifest
     check_none(after, CHUNKS + b"\xff")
-
-
-def is_known_lost(reader: Reader, address: Address, locator: str) -> bool:
-    name = payloads.loss_record(locator).name
-    return bool(reader.parts(address, name, name, 1))
+    if found != (counted := journal.read_head(address, head).payloads):
+        raise journal.damaged(address, f"it should have {counted} payload(s), and has {found}")
 
 
 def contents(reader: Reader, address: Address, manifest: Manifest) -> Iterator[bytes]:
@@ -63,13 +61,15 @@ def change_parts(
     *,
     add: Sequence[PartRecord] = (),
     forget: Sequence[tuple[bytes, bytes]] = (),
+    gained: int = 0,
     now: int = 0,
 ) -> None:
-    """With `now`, the change counts as use of the instance.
+    """`gained` is the change in whole payloads. With `now`, this counts as use of the instance.
 
     The head's body always moves, by a microsecond at least, so that a driver which only compares
     heads refuses a write that was decided before this.
     """
-    updated_at = max(now, journal.read_head(address, head).updated_at + 1)
-    moved = journal.amend_head(address, head, updated_at=updated_at)
+    summary = journal.read_head(address, head)
+    updated_at, count = max(now, summary.updated_at + 1), max(0, summary.payloads + gained)
+    moved = journal.amend_head(address, head, updated_at=updated_at, payloads=count)
     turn.append([Append(address, head, moved, parts=add, forget_parts=forget)])

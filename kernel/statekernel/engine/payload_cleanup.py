@@ -3,7 +3,7 @@
 The long search runs in a reader. The turn that removes looks only at what was committed since.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
 
 from statekernel.core import journal, keys, payloads
@@ -29,6 +29,7 @@ def unreferred(
     span: tuple[int, int],
     forgotten: Collection[bytes] = (),
     pulse: Callable[[], None] = lambda: None,
+    find: Callable[[bytes], Iterable[str]] = payloads.mentioned_in,
 ) -> set[str]:
     """Those of `locators` that no revision in `span` mentions, nor a key's reply up to its end."""
     left, (first, last) = set(locators), span
@@ -48,7 +49,7 @@ def unreferred(
 
     for text in texts() if left else ():
         pulse()
-        left -= payloads.mentioned_in(text)
+        left.difference_update(find(text))
         if not left:
             break
     return left
@@ -92,7 +93,8 @@ def remove(
                 and payloads.find_manifest(turn.parts, address, each.ref.locator) == each
             ]
             if names := [span for each in going for span in payloads.names_of(each.ref.locator)]:
-                parts.change_parts(turn, address, head, forget=names)
+                whole = sum(each.whole for each in going)
+                parts.change_parts(turn, address, head, forget=names, gained=-whole)
         searched = head
         removed += going
     return removed

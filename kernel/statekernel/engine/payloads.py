@@ -15,6 +15,7 @@ from statekernel.core.stored import LOCATOR_PREFIX, PartRecord
 from statekernel.engine import history
 from statekernel.engine.instance import Instance
 from statekernel.engine.parts import change_parts
+from statekernel.engine.payload_cleanup import unreferred
 from statekernel.errors import InvalidInput, StateError, Unavailable
 
 _CHUNKS_PER_TURN = 4
@@ -58,6 +59,7 @@ class Upload:
         self._instance, self._address = instance, instance.address
         new = LOCATOR_PREFIX.decode() + os.urandom(16).hex()
         self._packer = Packer(new if locator is None else check_locator(locator))
+        self._puts_back = locator is not None
         self._loose = bytearray()
         self._unstored: list[PartRecord] = []
         self._stored: Manifest | None = None
@@ -87,8 +89,19 @@ class Upload:
         self._unstored.append(self._packer.chunk(bytes(self._loose[:CHUNK_BYTES])))
         del self._loose[:CHUNK_BYTES]
 
+    def _check_unused(self) -> None:
+        """Or other bytes could stand in for a payload that the history has lost."""
+        address, locator = self._address, self._packer.locator
+        with self._instance.engine.driver.reader() as reader:
+            if head := history.read_head(reader, address):
+                span, find = (head.oldest, head.revision), payloads.required_by
+                if not unreferred(reader, address, head, [locator], span, find=find):
+                    raise InvalidInput(f"{address} already has a reference to {locator}")
+
     def _store(self, *, whole: bool) -> Manifest:
         address, locator = self._address, self._packer.locator
+        if self._puts_back and not self._stored:
+            self._check_unused()
         with self._instance.engine.turn([address]) as turn:
             found = payloads.find_manifest(turn.parts, address, locator)
             if found and found.whole:
@@ -103,8 +116,16 @@ class Upload:
             manifest = self._packer.manifest(clock.now(), whole=whole)
             record = manifest.record()
             added, replaced = [*self._unstored, record], [(record.name, record.name)]
-            if found and not self._stored:  # An earlier attempt to put it back was killed.
+            if self._puts_back and not self._stored:  # An earlier attempt may have been killed.
                 replaced = payloads.names_of(locator)
-            change_parts(turn, address, head, add=added, forget=replaced, now=manifest.written_at)
+            change_parts(
+                turn,
+                address,
+                head,
+                add=added,
+                forget=replaced,
+                gained=int(whole),
+                now=manifest.written_at,
+            )
         self._stored, self._unstored = manifest, []
         return manifest

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 from statekernel.core import journal, keys, payloads
 from statekernel.core.cursor import MAX_REVISION
 from statekernel.core.names import Address
 from statekernel.core.stored import CommitRecord, HeadRecord, KeyRecord, PartRecord, SnapshotRecord
 from statekernel.drivers.base import Reader
-from statekernel.engine import references
 from statekernel.engine.audit import CHUNK_BYTES, CHUNK_KEYS
 from statekernel.errors import Corrupt
 
@@ -102,18 +102,18 @@ class Remains:
                 first = found[0].name + b"\0"
 
     def locators(self) -> list[str]:
-        """Of every payload of which something is left, or that is missed for the first time."""
-        left, known_lost, needed = set[str](), set[str](), set[str]()
-        for part in self.parts():
-            is_loss = part.name.startswith(payloads.LOSSES)
-            (known_lost if is_loss else left).update(payloads.mentioned_in(part.name))
-        for commit in self.commits(0):
-            needed |= references.in_commit(commit.body)
-        for snapshot in self.snapshots():
-            needed |= references.in_json(snapshot.body)
-        for key in self.keys():
-            needed |= references.in_json(key.body)
-        return sorted(left | (needed - known_lost))
+        """Of every payload of which a manifest or a chunk is left."""
+        found = {each for part in self.parts() for each in payloads.mentioned_in(part.name)}
+        return sorted(found)
+
+    def references(self) -> set[str]:
+        """The locators that are strings in what is left of the history."""
+        bodies = chain(
+            (each.body for each in self.commits(0)),
+            (each.body for each in self.snapshots()),
+            (each.body for each in self.keys()),
+        )
+        return {locator for body in bodies for locator in payloads.required_by(body)}
 
     def key(self, name: bytes) -> KeyRecord | None:
         with suppress(Corrupt):

@@ -121,6 +121,10 @@ def _sort_payloads(remains: Remains, *, keep: bool) -> tuple[list[payloads.Manif
                 sound.append(manifest)
                 continue
         lost.append(locator)
+    head = remains.head()
+    if head is None or journal.read_head(address, head).payloads > len(sound) + len(lost):
+        # Only the history can name one of which nothing is left.
+        lost = sorted(remains.references().union(lost) - {each.ref.locator for each in sound})
     return sound, lost
 
 

@@ -40,8 +40,7 @@ def fork(turn: Turn, source: Address, head: HeadRecord, at: Position, target: Ad
         for key in keys:
             if kept := key_as_of(source, key, at.revision, digest):
                 loader.add_key(kept)
-    held = {each.ref.locator: each for each in parts.whole_manifests(turn, source)}
-    audit.check_references(turn, source, head)
+    held = {each.ref.locator: each for each in parts.whole_manifests(turn, source, head)}
     unused = payload_cleanup.unreferred(turn, source, head, held, (head.oldest, at.revision))
     for locator, manifest in held.items():
         if locator not in unused:
@@ -75,12 +74,11 @@ def export(reader: Reader, address: Address, head: HeadRecord) -> Iterator[bytes
         yield archive.write_lines(map(archive.KeyLine.of, keys))
         key_count += len(keys)
     payloads = 0
-    for manifest in parts.whole_manifests(reader, address):
+    for manifest in parts.whole_manifests(reader, address, head):
         yield archive.write_lines([archive.PayloadLine.of(manifest.ref)])
         for chunk in parts.contents(reader, address, manifest):
             yield archive.write_lines([archive.ChunkLine(chunk)])
         payloads += 1
-    audit.check_references(reader, address, head)
     consumers = journal.read_head(address, head).consumers
     yield archive.write_lines([archive.End(number, digest.hex(), key_count, consumers, payloads)])
 
@@ -141,7 +139,6 @@ class _Unpacker:
     def __init__(self) -> None:
         self._last: archive.PayloadLine | None = None
         self._packer: Packer | None = None
-        self.count = 0
 
     def check_between_payloads(self) -> None:
         if self._packer is not None:
@@ -163,7 +160,7 @@ class _Unpacker:
             if archive.PayloadLine.of(manifest.ref) != last:
                 raise InvalidInput("the payload was edited or damaged, so its checksum fails")
             loader.add_part(manifest.record())
-            self._packer, self.count = None, self.count + 1
+            self._packer = None
 
 
 class _Importer:
@@ -222,7 +219,7 @@ class _Importer:
             found = head.revision, head.digest.hex(), loader.key_count
             if found != (line.revision, line.digest, line.keys):
                 raise InvalidInput("commits or keys before this `end` line are missing")
-            if self._payloads.count != line.payloads:
+            if loader.payload_count != line.payloads:
                 raise InvalidInput("payloads before this `end` line are missing")
             self.loader = None
             self.copied[self._address] = (

@@ -61,7 +61,7 @@ def _copy(source: Reader, turn: Turn, address: Address, head: HeadRecord) -> Non
         loader.add_commit(commit)
     for key in chain.from_iterable(audit.key_chunks(source, address, head)):
         loader.add_key(key)
-    for manifest in parts.whole_manifests(source, address):
+    for manifest in parts.whole_manifests(source, address, head):
         loader.add_payload(manifest, parts.contents(source, address, manifest))
     summary = journal.read_head(address, head)
     loader.finish(summary.consumers, summary.held)
