@@ -15,7 +15,7 @@ from statekernel.hooks.inputs import read_call
 from statekernel.hooks.replies import render
 from statekernel_service.plugin.scaffold import write_plugin
 
-GUARD = '\n@hook_handler("guard", on_error="deny")\ndef guard(hook): ...\n'
+GUARD = '\n@hook_handler(\n    "the-guard",\n    on_error="deny",\n)\ndef guard(hook): ...\n'
 GATES = [
     *(
         sent(host, event)
@@ -69,6 +69,13 @@ def test_without_python_a_guard_refuses_in_each_hosts_format(host):
         assert json.loads(hook(host, body).stdout) == render(HookReply(deny=why), origin)
     assert reason(hook(host, "names no event")) == why
     assert hook(host, sent("claude", "Stop")).stdout == ""
+
+
+def test_without_python_a_handler_beside_a_guard_blocks_nothing(host):
+    assert "python3 is not on PATH" in reason(hook(host, GATES[0], "the-guard"))
+    for name in "handle", "my-guard":
+        done = hook(host, GATES[0], name)
+        assert (done.returncode, done.stdout) == (1, "")
 
 
 def test_a_guard_refuses_during_the_install_and_after_it_fails(host):

@@ -1,7 +1,7 @@
 """Whether a module's source declares a handler to be a guard, found without running any of it.
 
-A rule that is anything but the literal "allow" counts as "deny". Each plugin gets a copy of this
-file, to run before its install, so it needs only the standard library of Python 3.9.
+Only the literal `on_error="deny"` counts, so a doubt never blocks an agent. Each plugin gets a copy
+of this file, to run before its install, so it needs only the standard library of Python 3.9.
 """
 
 from __future__ import annotations
@@ -13,34 +13,15 @@ import sys
 from collections.abc import Iterator
 
 _DECLARATION = re.compile(
-    r"^[ \t]*(?:@|(\w+) *= *)[\w.]*hook_handler\s*\((.*?)(?:^\s*def +(\w+)|^(?=[^\s)@])|\Z)",
+    r"^[ \t]*(?:@|(\w+) *= *)[\w.]*hook_handler\b(.*?)(?:^\s*def +(\w+)|^(?=[^\s)@])|\Z)",
     re.MULTILINE | re.DOTALL,
 )
-_NOT_ALLOW = re.compile(r"""\bon_error\s*=(?!\s*["']allow["'])""")
-_DENY = re.compile(r"""\bon_error\W+deny\b""")
 
 
-def is_guard(path: str, name: str, seen: tuple[str, ...] = ()) -> bool:
-    """`name` is the handler's or its variable's. If no handler has it, any guard counts."""
-    try:
-        with open(path, "rb") as file:
-            source = file.read()
-    except OSError:
-        return False
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return _is_guard_in_text(source.decode(errors="replace"), name)
-    declared = list(_declarations(tree))
-    if named := [denies for names, denies in declared if name in names]:
-        return any(named)
-    imports, seen = list(_imports(tree, os.path.dirname(path))), (*seen, path)
-    wanted = [(file, member) for file, member, alias in imports if alias == name]
-    if not wanted and any(denies for _, denies in declared):
-        return True
-    if not wanted and not declared:
-        wanted = [(file, name) for file in {file for file, _, _ in imports}]
-    return any(is_guard(file, member, seen) for file, member in wanted if file not in seen)
+def is_guard(path: str, name: str) -> bool:
+    """`name` is the handler's or its variable's. With none, every handler must be a guard."""
+    rules = list(_rules(path, name, ()))
+    return bool(rules) and all(rules)
 
 
 def source_of(module: str, folders: list[str]) -> str | None:
@@ -48,6 +29,27 @@ def source_of(module: str, folders: list[str]) -> str | None:
     stems = (os.path.join(folder, *module.split(".")) for folder in folders)
     files = (file for stem in stems for file in (os.path.join(stem, "__init__.py"), f"{stem}.py"))
     return next((os.path.realpath(file) for file in files if os.path.isfile(file)), None)
+
+
+def _rules(path: str, name: str, seen: tuple[str, ...]) -> Iterator[bool]:
+    """For each handler that `name` can mean, whether it is a guard."""
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+        tree = ast.parse(source)
+    except OSError:
+        return
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        declared, imports = list(_declarations_in_text(source.decode(errors="replace"))), []
+    else:
+        declared, imports = list(_declarations(tree)), list(_imports(tree, os.path.dirname(path)))
+    if named := [denies for names, denies in declared if not name or name in names]:
+        yield from named
+        return
+    wanted = [(module, member) for module, member, alias in imports if alias == name]
+    for module, member in wanted or {(module, name) for module, _, _ in imports}:
+        if module not in seen:
+            yield from _rules(module, member, (*seen, path))
 
 
 def _declarations(tree: ast.Module) -> Iterator[tuple[set[object], bool]]:
@@ -71,8 +73,14 @@ def _declarations(tree: ast.Module) -> Iterator[tuple[set[object], bool]]:
             if isinstance(call, ast.Call) and _name(call.func) in spellings:
                 given = {each.arg: _literal(each.value) for each in call.keywords}
                 title = _literal(call.args[0]) if call.args else given.get("name")
-                # The key None stands for `**options`, which may hold the rule.
-                yield names | {title}, given.get("on_error", given.get(None, "allow")) != "allow"
+                yield names | {title}, given.get("on_error") == "deny"
+
+
+def _declarations_in_text(text: str) -> Iterator[tuple[set[object], bool]]:
+    """For source that does not parse, whose declarations are usually still whole."""
+    for variable, arguments, function in _DECLARATION.findall(re.sub(r"#.*", "", text)):
+        denies = re.search(r"""\bon_error\s*=\s*["']deny["']\s*([,)]|$)""", arguments)
+        yield {variable, function, *re.findall(r"^\W*([\w.:-]+)", arguments)}, bool(denies)
 
 
 def _imports(tree: ast.Module, folder: str) -> Iterator[tuple[str, str, str]]:
@@ -90,18 +98,6 @@ def _name(node: ast.expr) -> object:
 
 def _literal(node: ast.expr) -> object:
     return node.value if isinstance(node, ast.Constant) else None
-
-
-def _is_guard_in_text(text: str, name: str) -> bool:
-    """For source that does not parse, whose declarations are usually still whole."""
-    text = re.sub(r"#.*", "", text)
-    declared = [
-        ({variable, function, *re.findall(r"^\W*([\w.:-]+)", arguments)}, arguments)
-        for variable, arguments, function in _DECLARATION.findall(text)
-    ]
-    if named := [arguments for names, arguments in declared if name and name in names]:
-        return any(map(_NOT_ALLOW.search, named))
-    return any(_NOT_ALLOW.search(each) for _, each in declared) or bool(_DENY.search(text))
 
 
 if __name__ == "__main__":

@@ -31,8 +31,11 @@ is_guard() {
     case $(python3 -I "$root/scripts/declared.py" "$root/app.py" "$1" 2>/dev/null) in
         deny) return 0 ;;
         allow) return 1 ;;
-        *) grep -qE '^[^#]*on_error[^[:alnum:]]+deny' "$root/app.py" ;;
     esac
+    # With no Python: a declaration that has the rule, and the name before it or after `def`.
+    rule="[^)]*on_error *= *[\"']deny[\"'] *(,[^)]*)?[)]"
+    sed 's/#.*//' "$root/app.py" | tr -d '\r\n' |
+        grep -qE "hook_handler[(]( *[\"']$1[\"']$rule|$rule *def $1[(])"
 }
 
 # refuse EVENT REASON
