@@ -17,7 +17,12 @@ class Task:
     visits = 0  # With no annotation, this is no field.
 
     def __post_init__(self):
-        self.lock, self.shouted, self.hits = threading.Lock(), self.title.upper(), 0
+        self.lock, self.shouted, self._words = threading.Lock(), self.title.upper(), None
+
+    @property
+    def words(self):
+        self._words = self._words or self.title.split()
+        return self._words
 
     @cached_property
     def length(self):
@@ -26,6 +31,11 @@ class Task:
 
 class Model(pydantic.BaseModel):
     count: int = 0
+
+    @pydantic.model_validator(mode="after")
+    def derive(self):
+        self._twice = 2 * self.count
+        return self
 
 
 class Holder(msgspec.Struct):
@@ -76,9 +86,11 @@ def test_an_event_with_such_an_attribute_is_refused():
 def test_what_is_derived_from_the_fields_is_no_loss():
     def edit(board):
         task = board.rows["b"] = Task("four")
-        board.model.count = task.length
+        board.model.count = task.length + len(task.words)
+        board.rows["a"].title = "changed"
 
     with opened(edit) as store:
         store.dispatch(Task())
         state = store.read().state
-    assert (state.rows["b"].shouted, state.model.count) == ("FOUR", 4)
+    assert (state.rows["b"].shouted, state.rows["a"].shouted) == ("FOUR", "CHANGED")
+    assert (state.model.count, state.model._twice) == (5, 10)

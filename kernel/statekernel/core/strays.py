@@ -8,8 +8,6 @@ from typing import Any
 from statekernel.core.misfit import Misfit
 from statekernel.core.records import fields_of, reachable
 
-_MISSING = object()
-
 
 def may_have_strays(hint: Any) -> bool:
     return any(cls.__dictoffset__ and fields_of(cls) is not None for cls in reachable(hint))
@@ -30,7 +28,10 @@ _layout: Callable[[type], tuple[frozenset[str], dict[str, str]] | None] = cache(
 
 
 def check_strays(left: Any, back: Any) -> None:
-    """Refuse a stray in `left` unless `back`, which was decoded from its JSON, has it again."""
+    """Refuse a stray in `left` unless `back`, which was decoded from its JSON, has it again.
+
+    Its value there may differ, as one that is derived from a field is stale once that has changed.
+    """
     if _any_strays([left]):
         _compare(left, back)
 
@@ -63,13 +64,10 @@ def _compare(left: Any, back: Any) -> None:
         pairs = zip(range(len(left)), left, back, strict=False)
     elif type(left) is type(back) and (layout := _layout(type(left))):
         known, inner = layout
-        if not known.issuperset(held := getattr(left, "__dict__", ())):
-            for name in held:
-                if name not in known and not _is_remade(vars(left)[name], vars(back), name):
-                    reason = f"only fields are stored, and {type(left).__name__} has no such field"
-                    raise Misfit(reason).under(name)
-        if not inner:
-            return
+        for name in getattr(left, "__dict__", ()):
+            if name not in known and name not in vars(back):
+                reason = f"only fields are stored, and {type(left).__name__} has no such field"
+                raise Misfit(reason).under(name)
         pairs = [(n, getattr(left, a, None), getattr(back, a, None)) for n, a in inner.items()]
     else:
         return
@@ -78,15 +76,3 @@ def _compare(left: Any, back: Any) -> None:
             _compare(left_child, back_child)
         except Misfit as misfit:
             raise misfit.under(key) from None
-
-
-def _is_remade(value: Any, remade: dict[str, Any], name: str) -> bool:
-    """Whether `__post_init__` set the same again. A lock, say, equals no other, so any will do."""
-    again = remade.get(name, _MISSING)
-    kind: Any = type(value)
-    if kind is type(again) and kind.__eq__ is vars(object)["__eq__"]:
-        return True
-    try:
-        return bool(value == again)
-    except Exception:
-        return False
