@@ -276,3 +276,15 @@ def test_a_state_from_a_longer_history_takes_transactions(make):
     with db.transaction() as tx:
         tx.set("b", tx.get("a"))
     assert db.items() == {"a": 1, "b": 1}
+
+
+def test_a_commit_is_stored_as_it_was_sent(db):
+    db.store.dispatch(kv.Commit({"a": 0}, [kv.SetOp("a", 1)]))
+    [change] = db.store.watch(after=0, timeout=0)
+    assert change.payload == {"seen": {"a": 0}, "ops": [{"op": "set", "key": "a", "value": 1}]}
+
+
+def test_since_does_not_excuse_a_revision_that_the_key_never_had(db):
+    db.set("other", 1)
+    with pytest.raises(sk.RevisionConflict):
+        db.store.dispatch(kv.Commit({"a": 5}, [kv.SetOp("a", 1)], since=1))

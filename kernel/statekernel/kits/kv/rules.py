@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 import statekernel as sk
 from statekernel.kits.kv.schema import Commit, Delete, DeleteOp, Entry, Event, Set, SetOp, State
@@ -87,13 +88,15 @@ def _reduce(live_bytes: int, tombstones: int, state: State, event: Event, ctx: s
         ctx.skip()
 
 
-def _is_as_seen(state: State, key: str, revision: int, since: int | None, head: int) -> bool:
+def _is_as_seen(state: State, key: str, revision: int, since: int | UnsetType, head: int) -> bool:
     """Revision 0 comes back when a tombstone is forgotten, so for such a key `since` decides."""
     if entry := state.entries.get(key):
         return revision == entry.revision
     faded = state.fading.get(key)
-    if since is None:
+    if since is UNSET:
         return revision in (0, faded and faded.revision)
+    if revision > state.floor:
+        return False  # No key without an entry ever had it.
     # A state given to `reset` may count the revisions of a longer history than this one.
     return min(faded.written if faded else state.untraced, head) <= since
 

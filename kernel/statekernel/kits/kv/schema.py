@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 import statekernel as sk
 
@@ -79,10 +79,10 @@ class Commit(Struct):
         list[SetOp | DeleteOp],
         Meta(max_length=MOST_KEYS_IN_A_COMMIT, description="The last one for a key wins."),
     ]
-    since: Annotated[
-        Annotated[int, Meta(ge=0)] | None,
-        Meta(description="The revision of the instance at which `seen` was read."),
-    ] = None
+    since: (
+        Annotated[int, Meta(ge=0, description="The instance's revision when `seen` was read.")]
+        | UnsetType
+    ) = UNSET
 
 
 Event = Set | Delete | Commit
