@@ -6,7 +6,7 @@ repository is seen at its path before it is itself seen elsewhere, as a fresh cl
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -71,8 +71,7 @@ def _check_link(worktree: str, directory: str) -> None:
     """A link may lead nowhere in a container too, so it is refused only for a known repository."""
     if not os.path.isdir(directory):
         common, _, _ = os.path.realpath(directory).rpartition("/worktrees/")
-        first = _unused_name(common, [])
-        if common and any(old.path == common or old.name == first for old in Register().entries()):
+        if common and Register().knows(next(_names(common)), common):
             raise InvalidInput(
                 f"the worktree {worktree} has lost its repository; where that now is, run "
                 "`git worktree repair` with the worktree's path"
@@ -90,10 +89,12 @@ def _identity(folder: str, git_directory: str) -> str | None:
 
 def _name(folder: str, identity: str | None, may_create: bool) -> str:
     register = Register()
-    if identity and (name := register.settled(identity, folder)):
+    if identity is None:
+        return next(name for name in _names(folder) if not register.has_left(name, folder))
+    if name := register.settled(identity, folder):
         return name
-    choose = partial(_choose, folder, identity or "")
-    if identity and (may_create or register.exists()):
+    choose = partial(_choose, folder, identity)
+    if may_create or register.exists():
         with suppress(OSError):  # State that a server holds needs no disk that can be written.
             return register.enter(choose).name
     entries = register.entries()
@@ -106,17 +107,17 @@ def _name(folder: str, identity: str | None, may_create: bool) -> str:
 def _choose(folder: str, identity: str, entries: list[Entry]) -> Entry:
     names = [entry.name for entry in entries if entry.identity == identity]
     names += [entry.name for entry in entries if entry.path == folder]
-    return Entry(names[0] if names else _unused_name(folder, entries), identity, folder)
+    taken = {entry.name for entry in entries}
+    unused = next(name for name in _names(folder) if name not in taken)
+    return Entry(names[0] if names else unused, identity, folder)
 
 
-def _unused_name(folder: str, entries: list[Entry]) -> str:
-    """The path's own name, unless a repository took that away with it."""
+def _names(folder: str) -> Iterator[str]:
+    """The path's own name, then others for when a repository took that away with it."""
     parent, stem = os.path.split(folder)
     stem = os.path.basename(parent) if stem == ".git" else stem.removesuffix(".git")
     stem = re.sub("[^A-Za-z0-9._-]+", "-", stem).strip("._-")[:64] or "workspace"
-    taken = {entry.name for entry in entries}
-    names = (f"{stem}-{path_digest(folder + '/' * tries)}" for tries in count())
-    return next(name for name in names if name not in taken)
+    return (f"{stem}-{path_digest(folder + '/' * tries)}" for tries in count())
 
 
 def _read_link(path: str) -> str:

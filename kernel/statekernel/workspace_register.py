@@ -37,12 +37,18 @@ class Register:
         return os.path.exists(self.path)
 
     def settled(self, identity: str, path: str) -> str | None:
-        """The name of a repository that is where it was last seen. No other line is parsed."""
-        data, ending = self._read() or b"", _ending(identity, path)
-        if (at := data.find(ending + b"\n")) < 0:
-            return None
-        entry = _parse(data[data.rfind(b"\n", 0, at) + 1 : at] + ending)
+        """The name of a repository that is where it was last seen."""
+        entry = self._find(_ending(identity, path) + b"\n")
         return entry.name if entry and entry.identity == identity else None
+
+    def has_left(self, name: str, path: str) -> bool:
+        """Whether a repository has taken this name away from this path."""
+        entry = self._find(f" {name} ".encode())
+        return entry is not None and entry.name == name and entry.path != path
+
+    def knows(self, name: str, path: str) -> bool:
+        """Whether a repository is at this path, or was until it moved with this name."""
+        return self.has_left(name, path) or self._find(_ending(path) + b"\n") is not None
 
     def entries(self) -> list[Entry]:
         if (data := self._read()) is None:
@@ -71,6 +77,13 @@ class Register:
                 self._write(b"".join(_line(entry) for entry in [*others, new]))
             return new
 
+    def _find(self, text: bytes) -> Entry | None:
+        """The entry whose line holds `text`. No other is parsed, as every hook comes here."""
+        with suppress(Unavailable):  # Whoever must be sure goes on to `entries`.
+            if (at := (data := self._read() or b"").find(text)) >= 0:
+                return _parse(data[data.rfind(b"\n", 0, at) + 1 : data.find(b"\n", at)])
+        return None
+
     def _read(self) -> bytes | None:
         try:
             with open(self.path, "rb") as file:
@@ -83,6 +96,8 @@ class Register:
     def _write(self, data: bytes) -> None:
         draft = f"{self.path}.new"
         with open(locations.open_private_file(draft), "wb") as file:
+            with suppress(OSError):  # One run under sudo must not take the file from its user.
+                os.fchown(file.fileno(), os.stat(self._folder).st_uid, -1)
             file.write(data)
             file.truncate()
             os.fsync(file.fileno())
@@ -108,8 +123,8 @@ class Register:
             os.close(folder)
 
 
-def _ending(identity: str, path: str) -> bytes:
-    return f" {identity} {path}".encode("unicode_escape")
+def _ending(*members: str) -> bytes:
+    return " ".join(["", *members]).encode("unicode_escape")
 
 
 def _checksum(body: bytes) -> bytes:

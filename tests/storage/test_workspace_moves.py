@@ -250,3 +250,24 @@ def test_a_damaged_entry_gives_its_name_to_nobody_and_spares_the_others(a, clone
     file.write_bytes(b"")
     with pytest.raises(sk.Corrupt):
         sk.workspace_id(a)
+
+
+@pytest.mark.parametrize("spoil", [lambda file: file.write_text("damage\n"), Path.mkdir])
+def test_what_has_no_entry_needs_no_sound_register(a, tmp_path, state_root, spoil):
+    (plain := tmp_path / "plain").mkdir()
+    (tree := tmp_path / "tree").mkdir()
+    (tree / ".git").write_text("gitdir: /absent/.git/worktrees/tree\n")
+    names = [sk.workspace_id(each) for each in (plain, tree)]
+    state_root.mkdir()
+    spoil(state_root / workspace_register.FILE)
+    assert [sk.workspace_id(each) for each in (plain, tree)] == names
+    with pytest.raises((sk.Corrupt, sk.Unavailable), match=workspace_register.FILE):
+        sk.workspace_id(a)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write in another user's folder")
+def test_a_run_as_root_leaves_the_register_to_the_folders_owner(a, state_root):
+    state_root.mkdir()
+    os.chown(state_root, 12345, -1)
+    sk.workspace_id(a)
+    assert (state_root / workspace_register.FILE).stat().st_uid == 12345
