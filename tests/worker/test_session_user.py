@@ -110,5 +110,5 @@ def test_a_connection_is_looked_up_once_off_the_loop_and_its_successor_anew(monk
     first, second = ({"client": (host, 1), "server": (host, 2)} for host in ["127.0.0.1"] * 2)
     assert [asyncio.run(peer.user_of(dict(each))) for each in (first, first, second)] == [1, 1, 2]
     assert threading.current_thread() not in threads
-    for client in None, ("192.0.2.1", 1):
-        assert asyncio.run(peer.user_of(first | {"client": client})) is None
+    for unknown in {"client": None}, {"client": ("192.0.2.1", 1)}, {"server": ("/socket", None)}:
+        assert asyncio.run(peer.user_of(first | unknown)) is None

@@ -22,12 +22,12 @@ _known: dict[int, tuple[_End, int]] = {}
 
 
 async def user_of(scope: Scope) -> int | None:
-    client = scope.get("client")
-    if not client or not _address(client[0]).is_loopback:
+    client, server = scope.get("client"), scope.get("server")
+    if not (client and server and server[1] and _address(client[0]).is_loopback):
         return None
     if known := _known.get(id(client)):
         return known[1]
-    user = await asyncio.to_thread(_owner, client, scope["server"])
+    user = await asyncio.to_thread(_owner, client, server)
     if user is not None:
         if len(_known) >= _MOST_KNOWN:
             _known.clear()
