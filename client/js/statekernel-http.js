@@ -42,10 +42,12 @@ export class Caller {
   #url;
   #headers = { "statekernel-browser": "1" };
 
-  constructor(url = globalThis.location?.origin, token = undefined) {
+  constructor(url = globalThis.location?.origin, token = undefined, parse = JSON.parse) {
     if (!/^https?:\/\/./i.test(url)) {
       throw invalidInput("connect needs the worker's `url`, such as http://127.0.0.1:7457");
     }
+    if (typeof parse !== "function") throw invalidInput("parse is a function, like JSON.parse");
+    this.parse = parse;
     this.#url = String(url).replace(/\/$/, "");
     if (token === undefined) return;
     // fetch would quote a header that it refuses.
@@ -57,7 +59,7 @@ export class Caller {
 
   async request(method, path, body, { signal } = {}) {
     const response = await this.open(method, path, encode(body), signal);
-    return answered(response.json(), signal, "gave no whole JSON answer");
+    return answered(response.text().then(this.parse), signal, "gave no whole JSON answer");
   }
 
   /** A successful response, with its body unread. */

@@ -80,7 +80,7 @@ export class SharedStream {
         expectMore();
         for (const { event, data } of eventsIn(value)) {
           signal.throwIfAborted();
-          const content = JSON.parse(data);
+          const content = this.#caller.parse(data);
           if (event === "problem") throw errorOf(content);
           if (event === "instance") (current = members[content]).connect();
           if (event === "change") current.advance(content);

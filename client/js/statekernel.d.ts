@@ -121,6 +121,8 @@ export interface ConnectOptions {
   url?: string | URL;
   /** By default the page's cookie is used. */
   token?: string;
+  /** Reads each answer and streamed event; `JSON.parse` by default. */
+  parse?: (text: string) => unknown;
   /** Seconds without a byte after which the stream counts as dead; 40 by default. */
   silence?: number;
 }

@@ -1,7 +1,8 @@
 // The page's one client, and the paths that it calls.
 import { connect } from "/statekernel.js";
+import { parseAnswer } from "./values.js";
 
-export const client = connect();
+export const client = connect({ parse: parseAnswer });
 
 export const pathOf = (...names) => `/v1/states/${names.map(encodeURIComponent).join("/")}`;
 

@@ -2,6 +2,7 @@
 // keep a short summary of each commit in place of its payload and patch. Their `events` are the
 // names seen so far, among them the kernel's own, which no definition lists.
 import { brief } from "./format.js";
+import { printJson } from "./values.js";
 
 const PAGE = 100;
 const SEARCH_PAGE = 1000;
@@ -75,7 +76,7 @@ export class MatchingCommits {
       (!event || change.event === event) &&
       (!kind || change.kind === kind) &&
       (!actor || has(change.actor, actor)) &&
-      (!text || has(JSON.stringify(searchable), text))
+      (!text || has(printJson(searchable), text))
     );
   }
 

@@ -14,6 +14,20 @@ export const keysIn = (pointer) =>
     .slice(1)
     .map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
 
+/** Parses what the worker sent, with a BigInt for each whole number that a Number would round. */
+export function parseAnswer(text) {
+  // A reviver is many times slower, and most answers have no number this long.
+  if (!/(^|[:,[])\s*-?\d{16}/.test(text)) return JSON.parse(text);
+  return JSON.parse(text, (_key, value, context) =>
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source)
+      ? BigInt(context.source)
+      : value,
+  );
+}
+
+export const printJson = (value, indent) =>
+  JSON.stringify(value, (_key, part) => (typeof part === "bigint" ? JSON.rawJSON(part) : part), indent);
+
 /** Parses what a person typed, and refuses a number that would be sent as another. */
 export function parseExactly(text) {
   return JSON.parse(text, (_key, value, context) => {

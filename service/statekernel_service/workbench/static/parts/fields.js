@@ -2,7 +2,7 @@
 // edited as JSON, so the form always shows the whole of what it will send.
 import { brief } from "../data/format.js";
 import { blank, choicesOf, fits, resolved, typeName, variantsOf } from "../data/schema.js";
-import { memberOf, parseExactly } from "../data/values.js";
+import { memberOf, parseExactly, printJson } from "../data/values.js";
 import { html, useLayoutEffect, useRef, useState } from "../ui.js";
 
 /** `root` is the schema that references start from, and `label` is the value's path. */
@@ -49,7 +49,7 @@ function parseJson(text) {
 }
 
 export function Json({ label, value, onChange }) {
-  const [input, fault] = useTyped(value, onChange, parseJson, (v) => JSON.stringify(v, null, 2));
+  const [input, fault] = useTyped(value, onChange, parseJson, (v) => printJson(v, 2));
   const rows = Math.min(20, input.value.split("\n").length);
   return html`<textarea ...${input} aria-label=${label} rows=${rows} />${fault}`;
 }
