@@ -1,14 +1,21 @@
 """A backup holds the data folders and the outbox with any store, or says that it does not."""
 
 import shutil
+import tarfile
+from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
 
+import apsw
 import pytest
+from msgspec.structs import replace
 
 import statekernel as sk
 from care.damaging import cli, invoke
+from statekernel.core.names import Address
 from statekernel.kits import folders
 from statekernel_client.outbox.folder import Folder
+from statekernel_service.care import outbox_archive
 from storage import notes
 from storage.notes import Add, items, opened, stored, write
 
@@ -66,13 +73,49 @@ def test_a_store_named_by_url_comes_back_with_its_folders_and_outbox(
     assert not server or server.password not in said + str(done)
 
 
-def test_folders_that_may_go_with_the_store_and_were_not_read_fail_it(app_roots, file, tmp_path):
+def test_another_apps_folder_is_read_only_if_it_is_named(app_roots, file, tmp_path):
     url = f"sqlite://{tmp_path}/elsewhere.db"
     with opened(url=url) as store:
         store.dispatch(Add("a"))
     folders.data("other").write("a", "a")
-    assert cli("backup", file, "--url", url, exits=1)["left_out"] == [str(app_roots / "other")]
+    assert cli("backup", file, "--url", url)["data_archive"] is None
     assert cli("backup", file, "--url", url, "--app", "other", "--force")["data_archive"]
+
+
+def test_a_url_into_a_root_whose_folders_were_not_read_fails(app_roots, file, tmp_path):
+    (tmp_path / "root/data").mkdir(parents=True)
+    url = f"sqlite://{tmp_path}/root/state.db"
+    with opened(url=url) as store:
+        store.dispatch(Add("a"))
+    assert cli("backup", file, "--url", url, exits=1)["left_out"] == str(tmp_path / "root")
+    assert cli("backup", file, "--url", url, "--app", "acme", "--force")["left_out"] is None
+
+
+@pytest.mark.parametrize("escape", ["staged write", "dots", "link"])
+def test_an_archive_writes_nothing_outside_its_roots(escape, app_roots, file, tmp_path):
+    url, outside = f"sqlite://{tmp_path}/elsewhere.db", tmp_path / "outside"
+    outside.mkdir()
+    with opened(url=url) as store:
+        store.dispatch(Add("a"))
+    stage(tmp_path, "staged")
+    tar = Path(cli("backup", file, "--url", url)["data_archive"])
+    [saved] = outbox_archive.read(str(app_roots / "acme"))
+    with tarfile.open(tar, "w") as archive:
+        if escape == "staged write":
+            saved.entry = replace(saved.entry, address=Address(str(outside), "a"))
+            outbox_archive.add(archive, [saved])
+        elif escape == "dots":
+            archive.addfile(tarfile.TarInfo(f"data/acme{'/..' * 30}{outside}/file"))
+        else:
+            for name in "data/acme/link", "data/acme/link/link":
+                link = tarfile.TarInfo(name)
+                link.type, link.linkname = tarfile.SYMTYPE, str(outside)
+                archive.addfile(link)
+    with closing(apsw.Connection(str(file))) as backup:
+        backup.execute("UPDATE sk_archive SET sha256 = ?", [sha256(tar.read_bytes()).digest()])
+    with pytest.raises(sk.Corrupt):
+        invoke("restore", file, "--url", url, "--yes")
+    assert list(outside.iterdir()) == []
 
 
 def test_restored_writes_come_once_and_before_later_ones(file, state_root, tmp_path):

@@ -2,9 +2,11 @@ import pytest
 
 import statekernel as sk
 from care.damaging import cli, invoke, zero_page
+from statekernel.drivers.sqlite import moved
 from statekernel_service.cli.output import NotConfirmed
 from storage import notes
-from storage.notes import child, sql, stored, write
+from storage.notes import Add, child, opened, sql, stored, write
+from storage.test_locations import repository
 
 
 def test_only_our_files_go(state_root, tmp_path):
@@ -23,6 +25,25 @@ def test_only_our_files_go(state_root, tmp_path):
     left = sorted(path.name for path in state_root.iterdir())
     assert left == ["notes.txt", "state.db-scratch-abcdefgh", "state.db.bak", "token"]
     assert (tmp_path / "precious").read_text() == "kept"
+
+
+def test_repositories_are_forgotten_until_a_restore_names_them(state_root, tmp_path):
+    with opened(name := sk.workspace_id(repository(tmp_path / "a"))) as store:
+        store.dispatch(Add("x"))
+    (tmp_path / "a").rename(tmp_path / "b")
+    cli("backup", tmp_path / "backup.db")
+    cli("purge", "--yes")
+    assert list(state_root.iterdir()) == []
+    for _ in range(2):
+        cli("restore", tmp_path / "backup.db", "--yes")
+        assert sk.workspace_id(tmp_path / "b") == name
+
+
+def test_the_names_of_instances_that_moved_to_a_server_stay(state_root, tmp_path):
+    name = sk.workspace_id(repository(tmp_path / "a"))
+    (state_root / f"state.db{moved.MARKER}").write_text("redis://127.0.0.1/0")
+    cli("purge", "--yes")
+    assert sk.workspace_id((tmp_path / "a").rename(tmp_path / "b")) == name
 
 
 def test_a_store_that_another_process_has_open_is_refused():

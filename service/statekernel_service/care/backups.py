@@ -26,6 +26,7 @@ from statekernel_service.care import (
     data_archive,
     outbox_archive,
     server_copy,
+    workspace_names,
 )
 from statekernel_service.care.files import aside_name, scratch_beside
 from statekernel_service.care.places import Place
@@ -41,8 +42,8 @@ class BackedUp(msgspec.Struct):
     outbox: int
     """How many writes that holds."""
     roots: list[str]
-    left_out: list[str]
-    """Roots with data folders or staged writes that may go with the store, and were not read."""
+    left_out: str | None
+    """The store's own root, if it has data folders or staged writes that were not read."""
 
 
 class Restored(msgspec.Struct):
@@ -87,6 +88,7 @@ def back_up(
         else:
             server_copy.save(server, draft)
         instances = _verify(draft, f"{location} was not backed up", progress)
+        workspace_names.save(draft)
         copies.seal(draft)
         archive.take_note(draft)  # The store may be an earlier backup, copied into place.
         if tar:
@@ -143,7 +145,7 @@ def restore(
         draft = os.path.join(stack.enter_context(scratch_beside(path)), "restored")
         copies.copy_backup(file, draft)
         done = Restored(location, file, _verify(draft, f"{file} was not restored", None))
-        digest, writes = archive.take_note(draft), []
+        digest, names, writes = archive.take_note(draft), workspace_names.take(draft), []
         tar = archive.opened(stack, file, digest) if digest and not store_only else None
         if tar:
             with inspection.inspect(draft) as restored:
@@ -153,6 +155,7 @@ def restore(
         folders = data_archive.unpack(stack, tar, root_for) if tar else {}
         if tar:
             outbox_archive.put_back_copies(tar, writes)
+        workspace_names.put_back(names)
         still_staged: list[outbox_archive.Saved] = []
 
         def in_turn() -> None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from statekernel.locations import DATABASE, every_root, find_root
+from statekernel.locations import DATABASE, find_root
 from statekernel_client.outbox.folder import Folder
 from statekernel_service.care import data_archive
 from statekernel_service.care.places import Place
@@ -21,17 +21,10 @@ def covered(place: Place, app: str | None, states: Iterable[str]) -> list[str]:
     return sorted(roots)
 
 
-def left_out(place: Place, app: str | None, roots: list[str]) -> list[str]:
-    """Other roots that have something to lose, and that may go with this store."""
-    if not place.is_named_store:
-        return []
-    others = {root.path for root in every_root(app) if not os.path.exists(root.database)}
-    if place.database and os.path.basename(place.database) == DATABASE:
-        others.add(os.path.dirname(place.database))
-    ours = set(map(os.path.realpath, roots))
-    return sorted(
-        root
-        for root in others
-        if os.path.realpath(root) not in ours
-        and (data_archive.has_data(root) or Folder(root).slots())
-    )
+def left_out(place: Place, app: str | None, roots: list[str]) -> str | None:
+    """The root whose own database a URL names, if it has something to lose and was not read."""
+    root, name = os.path.split(place.database or "")
+    if app is not None or name != DATABASE or not place.is_named_store:
+        return None
+    was_read = os.path.realpath(root) in map(os.path.realpath, roots)
+    return root if not was_read and (data_archive.has_data(root) or Folder(root).slots()) else None

@@ -16,6 +16,7 @@ import msgspec
 from statekernel import Corrupt
 from statekernel.clock import Deadline
 from statekernel.core import keys
+from statekernel.core.names import is_name
 from statekernel.drivers.base import Reader
 from statekernel.locations import make_private_folder, open_private_file, sync_folder
 from statekernel_client.outbox import copies
@@ -66,7 +67,8 @@ def uncommitted(
     writes = []
     for member in archive:
         if member.name.startswith(_WRITES) and (slot := slot_named(member.name[len(_WRITES) :])):
-            if (entry := unseal(_open(archive, member).read(), Entry)) is None:
+            entry = unseal(_open(archive, member).read(), Entry)
+            if entry is None or not is_name(entry.address.state):  # The name leads to a root.
                 raise Corrupt(f"the backup's staged write {slot.id} is damaged")
             if not _is_committed(store, entry):
                 writes.append(Saved(Folder(root_for(entry.address.state)), slot, entry))

@@ -11,7 +11,7 @@ from fcntl import LOCK_EX, LOCK_NB, flock
 
 import msgspec
 
-from statekernel import InvalidInput, Unavailable
+from statekernel import InvalidInput, Unavailable, workspace_register
 from statekernel.drivers.sqlite import backup, moved
 from statekernel.kits.folders import sweeping
 from statekernel.kits.folders.folder import DATA
@@ -74,16 +74,18 @@ def _plan(doomed: list[str], root: str | None) -> list[str]:
 def _unused(path: str, root: str | None) -> Iterator[list[str]]:
     """Gives our files, while no worker can start and no program can open the database."""
     ours = files_of(path)
+    register = [workspace_register.FILE, f"{workspace_register.FILE}.new"]
     if moved.destination(path) is not None:
         if moved.is_unfinished(path):
             raise Unavailable(moved.advice(path))
         # Without the marker, a program that lacks the URL would start a second history here.
         ours = [name for name in ours if name != path + moved.MARKER]
+        register = []  # It still names the instances on the server.
     with ExitStack() as stack:
         if root is not None:
             written = (discovery.ANNOUNCEMENT, discovery.TOKEN)
             drafts = (name + DRAFT_SUFFIX for name in written)
-            names = (discovery.LOCK, *written, *drafts, *FILES)
+            names = (discovery.LOCK, *written, *drafts, *FILES, *register)
             lock, *_ = workers = [os.path.join(root, name) for name in names]
             ours += [name for name in workers if os.path.exists(name) and not os.path.islink(name)]
             ours += Folder(root).files()

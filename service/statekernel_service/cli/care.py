@@ -37,8 +37,8 @@ def backup(
         text += " Data folders and outboxes on other machines need a backup made there."
     if done.left_out:
         text += (
-            f" NOT WHOLE: it lacks the data folders and outboxes in {', '.join(done.left_out)}. "
-            "Say which root is meant with --app or STATEKERNEL_STATE_ROOT."
+            f" NOT WHOLE: it lacks the data folders and the outbox in {done.left_out}. Set "
+            "STATEKERNEL_STATE_ROOT to that folder or, if it is no state root, pass --app."
         )
     output.report(done, text, as_json)
     if done.left_out:
