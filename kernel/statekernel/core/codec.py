@@ -119,6 +119,15 @@ class Codec(Generic[T]):
         except Exception as error:
             raise explain(error) from None
 
+    def decode_sent(self, sent: bytes) -> T:
+        """As `decode`, for JSON from outside, where a decimal may be spelt as a long number."""
+        value = self.decode(sent)
+        if self._rounds_decimals and (data := self.encode(value)) != sent:
+            from statekernel.core.decimals import quote_rounded
+
+            return self.decode(quote_rounded(sent, data))
+        return value
+
     def encode(self, value: T) -> bytes:
         """The stored form of a value that `decode` made and nothing has touched since."""
         data = self._encode_as_is(value)
@@ -157,13 +166,9 @@ class Codec(Generic[T]):
 
     def accept(self, sent: bytes) -> tuple[T, bytes]:
         """JSON from outside, as a value and in its stored form. Unknown fields are refused."""
-        value = self.decode(sent)
+        value = self.decode_sent(sent)
         data = self.encode(value)
         if data != sent:
-            if self._rounds_decimals:
-                from statekernel.core.decimals import quote_rounded
-
-                value = self.decode(quote_rounded(sent, data))
             value = self.read_back(value)
             data = self.encode(value)
             check_known(sent, data)

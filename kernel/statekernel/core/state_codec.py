@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from statekernel.core import raw
-from statekernel.core.codec import Codec
+from statekernel.core.codec import Codec, check_known
 from statekernel.core.diff import diff, diff_documents
 from statekernel.core.document import Document
 from statekernel.core.entries import Node, collapse, expand
@@ -92,7 +92,7 @@ class StateCodec(Generic[S]):
         for field in self.large:
             if field.name in outline.fields:
                 outline.fields[field.name] = field.accept(outline.fields[field.name])
-        state = self._bound(outline.fields, self._codec.accept, outline.json)[0]
+        state = self._bound(outline.fields, self._accept_outline, outline.json)
         accepted = Document(outline.fields)
         return self.commit(accepted, state)[0]
 
@@ -111,6 +111,11 @@ class StateCodec(Generic[S]):
         for field, view in zip(self.large, BOUND.get(), strict=True):
             force_set(state, field.attribute, view)
         return self._codec.dump_with_copy(state)
+
+    def _accept_outline(self, json: bytes) -> S:
+        state = self._codec.decode_sent(json)
+        check_known(json, self._codec.encode(state))
+        return state
 
     def _document(self, json: bytes, spare: S | None, large: dict[str, Any]) -> Document:
         fields: dict[str, Any] = raw.split_object(json)
