@@ -19,8 +19,8 @@ def megabytes(pid):
 
 
 def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """From the process's CPU clock, as `/proc` counts in steps of a hundredth of a second."""
+    return time.clock_gettime(~pid << 3 | 2)  # What `clock_getcpuclockid` gives on Linux.
 
 
 async def send_all(worker, requests):
