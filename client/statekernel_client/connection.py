@@ -12,7 +12,7 @@ from statekernel.core.writes import TimeLimit
 from statekernel.errors import InvalidInput, StoreClosed
 from statekernel.locations import setting
 from statekernel_client import discovery, wire
-from statekernel_client.exchange import Exchange, LongChange, LongExchange
+from statekernel_client.exchange import Exchange, LongChange, LongExchange, time_within
 from statekernel_client.transport import Attempt, Transport
 
 R = TypeVar("R")
@@ -34,6 +34,12 @@ class Connection:
             self._headers[wire.VERSION_HEADER] = str(version)
         self._closed = False
         self.url = url
+        self.time_left: Callable[[], float] = lambda: inf
+        """How long the caller, such as a hook, can wait in all."""
+
+    def deadline(self, seconds: float = PATIENCE, wait: float = 0) -> Deadline:
+        """How long to try. `wait` is a long poll's, which is added and never cut short."""
+        return Deadline(max(wait, min(seconds + wait, time_within(self.time_left()))))
 
     def attempt(
         self,
@@ -70,12 +76,12 @@ class Connection:
         """A long call, never sent twice. If it `changes` things, silence is `OutcomeUnknown`."""
         attempt = partial(self.attempt, method, target, body, inf, media_type)
         kind = LongChange if changes else LongExchange
-        return self.run(kind(self.url, attempt, decode, Deadline(PATIENCE)))
+        return self.run(kind(self.url, attempt, decode, self.deadline()))
 
     def download(self, target: str, media_type: str = wire.LINES) -> Generator[bytes, None, None]:
         """A body as it arrives, cut anywhere."""
         attempt = partial(self.attempt, "GET", target)
-        exchange = LongExchange(self.url, attempt, len, Deadline(PATIENCE))
+        exchange = LongExchange(self.url, attempt, len, self.deadline())
         while True:
             answer = yield from self._transport.stream(exchange.next_attempt(), media_type)
             if exchange.settle(answer) is not None:

@@ -4,13 +4,12 @@ from functools import partial
 
 import msgspec
 
-from statekernel.clock import Deadline
 from statekernel.core import raw
 from statekernel.core.cursor import Position
 from statekernel.core.names import check_name
 from statekernel.core.reports import ConsumerStatus
 from statekernel_client import wire
-from statekernel_client.connection import PATIENCE, Connection
+from statekernel_client.connection import Connection
 from statekernel_client.exchange import Exchange
 
 _status = msgspec.json.Decoder(ConsumerStatus).decode
@@ -23,7 +22,7 @@ class RemoteConsumers:
         self._connection, self._path = connection, f"{path}/consumers"
 
     def all(self) -> list[ConsumerStatus]:
-        return self._connection.get(self._path, _listed, Deadline(PATIENCE)).consumers
+        return self._connection.get(self._path, _listed, self._connection.deadline()).consumers
 
     def open(self, name: str, start: Position | None) -> ConsumerStatus:
         body = wire.ConsumerRequest(None if start is None else str(start))
@@ -41,4 +40,4 @@ class RemoteConsumers:
     def _send(self, method: str, target: str, body: object) -> ConsumerStatus:
         connection = self._connection
         attempt = partial(connection.attempt, method, target, raw.encode(body))
-        return connection.run(Exchange(connection.url, attempt, _status, Deadline(PATIENCE)))
+        return connection.run(Exchange(connection.url, attempt, _status, connection.deadline()))

@@ -37,6 +37,11 @@ _AFTER_KEY_LOOKUP = frozenset(
 )
 
 
+def time_within(left: float) -> float:
+    """A deadline short enough that giving up on a silent worker also falls within `left`."""
+    return max(left - GRACE, left / 2, 0)
+
+
 class Exchange(Generic[R]):
     def __init__(
         self,

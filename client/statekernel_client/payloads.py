@@ -6,10 +6,9 @@ from hashlib import sha256
 
 import msgspec
 
-from statekernel.clock import Deadline
 from statekernel.core.payload_ref import PayloadRef, check_locator
 from statekernel.errors import Unavailable
-from statekernel_client.connection import PATIENCE, Connection
+from statekernel_client.connection import Connection
 from statekernel_client.wire import BYTES
 
 _ref = msgspec.json.Decoder(PayloadRef).decode
@@ -41,7 +40,7 @@ class RemotePayloads:
 
     def describe(self, locator: str) -> PayloadRef:
         target = f"{self._path}/{check_locator(locator)}/info"
-        return self._connection.get(target, _ref, Deadline(PATIENCE))
+        return self._connection.get(target, _ref, self._connection.deadline())
 
     def chunks(self, locator: str, offset: int = 0) -> Generator[bytes, None, None]:
         """A download that breaks off is resumed, which also fetches the reason if there is one."""

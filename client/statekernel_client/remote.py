@@ -137,8 +137,8 @@ class Remote:
         check_key(key, self.budgets)
         return key
 
-    def _time(self, extra: float = 0) -> Deadline:
-        return Deadline(max(self.budgets.seconds, PATIENCE) + extra)
+    def _time(self, wait: float = 0) -> Deadline:
+        return self.connection.deadline(max(self.budgets.seconds, PATIENCE), wait)
 
     def _writing(self, write: Write) -> Exchange[list[Outcome]]:
         return exchange_of(self.connection, self._path, write, self.key_for(write))

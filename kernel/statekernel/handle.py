@@ -88,9 +88,12 @@ class Handle(Generic[S, E]):
             # The parent's backend is left alone: its locks and sockets are not ours to close.
             backend = self._backend = self._connect(self.address)
             self._pid = os.getpid()
-        # A late write is taken if it only has to be staged.
-        if self.time_left and self.time_left() <= 0 and not getattr(backend, "stages", False):
-            raise DeadlineExceeded(f"no time is left for a call to {self.address}")
+        if self.time_left:
+            # One with an outbox keeps the time itself, as it can still stage a late write.
+            if keep_time := getattr(backend, "keep_time", None):
+                keep_time(self.time_left)
+            elif self.time_left() <= 0:
+                raise DeadlineExceeded(f"no time is left for a call to {self.address}")
         # Asked at each call, as a store that was opened on import serves every caller.
         callers = rights.in_force.get() or self._opened_with
         return callers.confine(backend) if callers and self._scope is None else backend

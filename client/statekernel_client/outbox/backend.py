@@ -5,6 +5,7 @@ the receipt or the refusal is the caller's own.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from math import inf
 from typing import Any
@@ -31,8 +32,6 @@ _KINDS = ("events", "reset")
 
 
 class StagingRemote(Remote):
-    stages = True
-
     def __init__(
         self,
         target: Target,
@@ -46,6 +45,9 @@ class StagingRemote(Remote):
         self._defined = definition.version if definition else None
         self._folder = Folder(find_root(address.state).path)
         self._lane = lane_of(target.url, address)
+
+    def keep_time(self, time_left: Callable[[], float]) -> None:
+        self.connection.time_left = time_left
 
     def write(self, write: Write) -> list[Outcome]:
         if write.kind not in _KINDS:

@@ -4,7 +4,7 @@ from statekernel.clock import Deadline
 from statekernel.core.writes import Outcome, TimeLimit, Write
 from statekernel.errors import Unavailable
 from statekernel_client.connection import Connection
-from statekernel_client.exchange import GRACE, Exchange
+from statekernel_client.exchange import Exchange, time_within
 from statekernel_client.outbox.entry import Entry
 from statekernel_client.writing import exchange_of, path_of
 
@@ -15,11 +15,10 @@ def attempt(connection: Connection, entry: Entry, write: Write) -> list[Outcome]
 
 
 def time_for_attempt(deadline: TimeLimit, most: float) -> Deadline:
-    """Short enough that giving up on a silent worker also falls within `deadline`."""
     left = deadline.remaining()
     if not left:
         raise Unavailable("no time was left to send it")
-    return Deadline(min(most, max(left - GRACE, left / 2)))
+    return Deadline(min(most, time_within(left)))
 
 
 class _Once(Exchange[list[Outcome]]):
