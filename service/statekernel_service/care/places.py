@@ -30,9 +30,9 @@ class Place(msgspec.Struct, frozen=True):
     def sqlite(self) -> str:
         if self.database is None:
             raise InvalidInput(
-                f"the URL from {self.rule} leads to no stored data on this machine; use "
-                "`statekernel export` and `import`, or run this where the worker runs, with its "
-                "store's URL"
+                f"the URL from {self.rule} leads to no SQLite file on this machine. If it names a "
+                "worker, run this on that machine with the URL of its store, or with no URL for "
+                "its state root; or use `statekernel export` and `import`"
             )
         return os.path.realpath(self.database)
 
