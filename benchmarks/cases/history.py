@@ -3,7 +3,7 @@
 import shutil
 import time
 from functools import partial
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from uuid import uuid4
 
 from benchmarks import tools, workload
@@ -91,6 +91,9 @@ def start(run):
 def old(run):
     filled, turns = stores(run, 1000), {}
     for name, (module, path, events) in filled.items():
+        # The short stores were just written, so all are read from the system's cache alike.
+        with open(path, "rb") as file:
+            file_digest(file, "sha256")
         process = run.keep(Process(module, path))
         turns[name] = partial(process.call, "read_old", run.pick(200, 10), events)
         turns[name]()
