@@ -6,15 +6,16 @@ while one is damaged only repositories with a sound line of their own get an ans
 """
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
+from functools import partial
 
 import msgspec
 
 from statekernel import locations
+from statekernel.clock import Deadline
 from statekernel.errors import Corrupt, Unavailable
+from statekernel.file_lock import locked
 
 FILE = ".workspaces"  # No app's name starts with a dot.
 _LOCK_SECONDS = 10
@@ -106,19 +107,11 @@ class Register:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        folder, ends = os.open(self._folder, os.O_RDONLY), time.monotonic() + _LOCK_SECONDS
+        stuck = partial(Unavailable, f"another process is stuck while it writes {self.path}")
+        folder = os.open(self._folder, os.O_RDONLY)
         try:
-            while True:
-                with suppress(BlockingIOError):
-                    flock(folder, LOCK_EX | LOCK_NB)
-                    break
-                if time.monotonic() > ends:
-                    raise Unavailable(f"another process is stuck while it writes {self.path}")
-                time.sleep(0.002)
-            try:
+            with locked(folder, Deadline(_LOCK_SECONDS), stuck):
                 yield
-            finally:
-                flock(folder, LOCK_UN)  # Closing is not enough once a fork shares the descriptor.
         finally:
             os.close(folder)
 

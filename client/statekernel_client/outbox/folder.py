@@ -6,10 +6,9 @@ request. The system releases both when their holder dies.
 """
 
 import os
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
 from typing import BinaryIO
 
 from msgspec.structs import replace
@@ -17,6 +16,7 @@ from msgspec.structs import replace
 from statekernel.core.writes import TimeLimit
 from statekernel.engine.staged_payloads import OUTBOX
 from statekernel.errors import BudgetExceeded, Unavailable
+from statekernel.file_lock import locked
 from statekernel.locations import make_private_folder, open_private_file, sync_folder
 from statekernel_client.outbox.entry import Entry, lane_of, seal, unseal
 from statekernel_client.outbox.index import FRONT, Index
@@ -27,7 +27,6 @@ __all__ = ["DAMAGED", "STAGED", "Busy", "Folder", "Slot"]
 MAX_ENTRIES, MAX_BYTES = 10_000, 64 << 20
 
 _DRAFT, _INDEX, _COPIES = "draft", "index", "payloads"
-_POLL_SECONDS = 0.002
 _LEAST_WAIT = 0.05  # A write with no time left to be sent is still worth its place in line.
 
 
@@ -221,18 +220,8 @@ def _to_write(path: str) -> BinaryIO:
     return open(open_private_file(path), "wb")
 
 
-@contextmanager
-def _locked(descriptor: int, deadline: TimeLimit, at_least: float = 0) -> Iterator[None]:
-    earliest = time.monotonic() + at_least
-    while True:
-        try:
-            flock(descriptor, LOCK_EX | LOCK_NB)
-            break
-        except BlockingIOError:
-            if not deadline.remaining() and time.monotonic() >= earliest:
-                raise Busy("another sender is still busy with an earlier write") from None
-            time.sleep(_POLL_SECONDS)
-    try:
-        yield
-    finally:
-        flock(descriptor, LOCK_UN)  # Closing is not enough once a fork shares the descriptor.
+def _locked(
+    descriptor: int, deadline: TimeLimit, at_least: float = 0
+) -> AbstractContextManager[None]:
+    busy = partial(Busy, "another sender is still busy with an earlier write")
+    return locked(descriptor, deadline, busy, at_least)

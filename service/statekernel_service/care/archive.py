@@ -5,17 +5,15 @@ So an archive that is missing, damaged or another backup's is found before anyth
 
 import os
 import tarfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from hashlib import file_digest
 
-import apsw
-
 from statekernel import Corrupt, Unavailable
-from statekernel.drivers.sqlite.failures import translated
 from statekernel.locations import open_private_file
-from statekernel_service.care import data_archive, outbox_archive
+from statekernel_service.care import data_archive, notes, outbox_archive
 
 SUFFIX = ".data.tar"
+_TABLE = "sk_archive"
 
 
 def write(draft: str, roots: list[str], writes: list[outbox_archive.Saved]) -> None:
@@ -31,18 +29,12 @@ def write(draft: str, roots: list[str], writes: list[outbox_archive.Saved]) -> N
             os.fsync(file)
     except OSError as error:
         raise Unavailable(f"a file could not be archived, so no backup was made: {error}") from None
-    with translated(draft), closing(apsw.Connection(draft)) as connection:
-        connection.execute("CREATE TABLE sk_archive AS SELECT ? AS sha256", (digest,))
+    notes.add(draft, _TABLE, ["sha256"], [(digest,)])
 
 
 def take_note(draft: str) -> bytes | None:
     """The SHA-256 of the archive that goes with a backup, which its draft then no longer holds."""
-    with translated(draft), closing(apsw.Connection(draft)) as connection:
-        if not connection.table_exists(None, "sk_archive"):
-            return None
-        digest: bytes = connection.execute("SELECT sha256 FROM sk_archive").get
-        connection.execute("DROP TABLE sk_archive")
-        return digest
+    return next((digest for (digest,) in notes.take(draft, _TABLE)), None)
 
 
 def opened(stack: ExitStack, backup: str, digest: bytes) -> tarfile.TarFile:

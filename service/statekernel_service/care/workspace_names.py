@@ -4,15 +4,15 @@ Only those with an instance in the store are saved, and a restore changes no nam
 """
 
 import os
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
-
-import apsw
 
 from statekernel import Corrupt
 from statekernel.drivers.sqlite import inspection
-from statekernel.drivers.sqlite.failures import translated
 from statekernel.workspace_register import Entry, Register
+from statekernel_service.care import notes
+
+_TABLE = "sk_workspaces"
 
 
 def save(draft: str) -> None:
@@ -24,18 +24,12 @@ def save(draft: str) -> None:
         entries = (entry for entry in Register().entries() if entry.name in instances)
         rows = [(entry.name, entry.identity, os.fsencode(entry.path)) for entry in entries]
     if rows:
-        with translated(draft), closing(apsw.Connection(draft)) as connection, connection:
-            connection.execute("CREATE TABLE sk_workspaces (name, identity, path)")
-            connection.executemany("INSERT INTO sk_workspaces VALUES (?, ?, ?)", rows)
+        notes.add(draft, _TABLE, ["name", "identity", "path"], rows)
 
 
 def take(draft: str) -> list[Entry]:
     """What a backup holds, which its draft then no longer does."""
-    with translated(draft), closing(apsw.Connection(draft)) as connection:
-        if not connection.table_exists(None, "sk_workspaces"):
-            return []
-        rows = list(connection.execute("SELECT * FROM sk_workspaces"))
-        connection.execute("DROP TABLE sk_workspaces")
+    rows = notes.take(draft, _TABLE)
     return [Entry(name, identity, os.fsdecode(path)) for name, identity, path in rows]
 
 
