@@ -53,11 +53,16 @@ class RemoteDatabase:
         except Corrupt:
             return True
         # A worker answers for an unused instance with revision 0, at which a fork can be stored.
-        return any(stored == address for stored, _ in self.instances(address.state))
+        return any(
+            stored == address for stored, _ in self.instances(address.state, address.instance)
+        )
 
-    def instances(self, state: str | None) -> Iterator[tuple[Address, InstanceSummary]]:
+    def instances(
+        self, state: str | None, prefix: str = ""
+    ) -> Iterator[tuple[Address, InstanceSummary]]:
         for name in [state] if state else sorted(self._states()):
             target = f"/v1/states/{check_name(name, 'state')}?limit={_PAGE}"
+            target += f"&prefix={prefix}" if prefix else ""
             after: str | None = ""
             while after is not None:
                 page = self._get(f"{target}&after={after}", wire.Instances)

@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from statekernel.core.journal.reports import ConsumerStatus, Info, Migrated, Pruned, Verified
     from statekernel.core.work.actions import Claim
     from statekernel.core.work.pending import Pending
+    from statekernel.listing import Instance, instances, instances_async
     from statekernel.prepared import Prepared
     from statekernel.runner import EffectHandler, effect_handler, run_effects
 else:
@@ -74,6 +75,9 @@ else:
         "Migrated": "core.journal.reports",
         "Pruned": "core.journal.reports",
         "Verified": "core.journal.reports",
+        "Instance": "listing",
+        "instances": "listing",
+        "instances_async": "listing",
         "PayloadRef": "core.journal.payload_ref",
         "Pending": "core.work.pending",
         "Prepared": "prepared",
@@ -112,6 +116,7 @@ __all__ = [
     "IdempotencyConflict",
     "Index",
     "Info",
+    "Instance",
     "InvalidDefinition",
     "InvalidEvent",
     "InvalidInput",
@@ -151,6 +156,8 @@ __all__ = [
     "VersionMismatch",
     "define_state",
     "effect_handler",
+    "instances",
+    "instances_async",
     "open",
     "open_async",
     "request_scope",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from functools import partial
 from io import BytesIO
 from math import inf
 from typing import (
@@ -25,12 +24,9 @@ from statekernel.core.events import Event
 from statekernel.core.journal.changes import Change, Page
 from statekernel.core.names import address_of
 from statekernel.core.retention import Retention
-from statekernel.errors import InvalidInput
 from statekernel.handle import Handle, Wrap
-from statekernel.paths.locations import find_root
 from statekernel.paths.workspace import default_instance
 from statekernel.results import Answer, QueryCall, Receipt, Snapshot
-from statekernel.scope import current_scope
 
 if TYPE_CHECKING:  # These are imported on first use, which most hooks never reach.
     from statekernel.consumer import Consumer
@@ -298,16 +294,8 @@ def open_handle(
     outbox: bool = False,
     wrap: Wrap | None = None,
 ) -> Handle[S, E]:
-    given: Any = definition
-    if not isinstance(given, Definition):
-        raise InvalidInput(f"open takes what define_state returns, not {type(given).__name__}")
+    open_database, storage = connect.locate(definition, url, token, outbox)
     if instance is None:
         instance = default_instance(definition.lifetime)
     address = address_of(definition.name, instance)
-    if definition.lifetime == "request":
-        in_scope = partial(connect.scope_database, definition.name)
-        return Handle(definition, address, in_scope, current_scope(), wrap)
-    target = connect.storage_target(definition, connect.configured_target(url))
-    root = find_root(definition.name).path if target.is_worker else ""
-    at_target = partial(connect.open_database, target, root, token, outbox=outbox)
-    return Handle(definition, address, at_target, target.url, wrap)
+    return Handle(definition, address, open_database, storage, wrap)

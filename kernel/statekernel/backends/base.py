@@ -146,8 +146,10 @@ class Database(Protocol):
     def holds(self, address: Address) -> bool:
         """Whether anything of the instance is stored, whole or damaged."""
 
-    def instances(self, state: str | None) -> Iterator[tuple[Address, InstanceSummary]]:
-        """One state's instances or every state's, by name."""
+    def instances(
+        self, state: str | None, prefix: str = ""
+    ) -> Iterator[tuple[Address, InstanceSummary]]:
+        """One state's instances, perhaps only those with a prefix, or every state's, by name."""
 
     def import_file(self, file: BinaryIO, instance: str | None, replace: bool) -> list[Copied]:
         """Store all of an export, read from where the file stands, or none of it."""
@@ -163,6 +165,8 @@ class Rights(Protocol):
 
     def authorize(self, backend: Backend, address: Address, *, is_worker: bool) -> Backend:
         """The same instance, as far as the caller may use it. Raises `Forbidden` if not at all."""
+
+    def check_state(self, state: str, *, is_worker: bool) -> None: ...
 
     def check_folder(self, app: str, area: str) -> None: ...
 

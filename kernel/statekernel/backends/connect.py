@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from operator import attrgetter
 from typing import Any
@@ -80,6 +81,20 @@ def storage_target(definition: Definition[Any, Any], configured: Target | None) 
     return (
         default_target(definition.name) if definition.durable else Target("memory://", "lifetime")
     )
+
+
+def locate(
+    definition: Definition[Any, Any], url: str | None, token: str | None, outbox: bool = False
+) -> tuple[Callable[[], Database], object]:
+    """What opens a definition's database, and a value that is equal for the same storage."""
+    given: Any = definition
+    if not isinstance(given, Definition):
+        raise InvalidInput(f"expected what define_state returns, not {type(given).__name__}")
+    if definition.lifetime == "request":
+        return partial(scope_database, definition.name), current_scope()
+    target = storage_target(definition, configured_target(url))
+    root = find_root(definition.name).path if target.is_worker else ""
+    return partial(open_database, target, root, token, outbox=outbox), target.url
 
 
 def open_driver(target: Target) -> Driver:

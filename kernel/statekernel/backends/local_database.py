@@ -79,8 +79,10 @@ class LocalDatabase:
             except Corrupt:
                 return True
 
-    def instances(self, state: str | None) -> Iterator[tuple[Address, InstanceSummary]]:
-        return iter(self.engine.instances(state) if self.exists() else ())
+    def instances(
+        self, state: str | None, prefix: str = ""
+    ) -> Iterator[tuple[Address, InstanceSummary]]:
+        return iter(self.engine.instances(state, prefix=prefix) if self.exists() else ())
 
     def import_file(self, file: BinaryIO, instance: str | None, replace: bool) -> list[Copied]:
         from statekernel.engine.maintenance.transfer import import_lines, lines_of

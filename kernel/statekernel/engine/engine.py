@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from statekernel.core.journal import journal
@@ -103,11 +103,14 @@ class Engine:
         return await asyncio.to_thread(read, *arguments)
 
     def instances(
-        self, state: str | None, after: str = "", limit: int | None = None
+        self, state: str | None, after: str = "", limit: int | None = None, prefix: str = ""
     ) -> list[tuple[Address, InstanceSummary]]:
         """One state's, or every state's. A damaged head is listed as such, and hides no other."""
+        if prefix:  # Start at the last text before it: `~` sorts after all that a name may hold.
+            after = max(after, f"{prefix[:-1]}{chr(ord(prefix[-1]) - 1)}~")
         with self.driver.reader() as reader:
-            found = islice(history.heads(reader, state, after, limit), limit)
+            heads = history.heads(reader, state, after, limit)
+            found = islice(takewhile(lambda at: at[0].instance.startswith(prefix), heads), limit)
             return [(address, _summary(address, head)) for address, head in found]
 
     def faults(self) -> list[str]:

@@ -115,13 +115,17 @@ class _CallersRights:
         return Handle(definition, address, lambda: database, catalog, wrap)
 
     def authorize(self, backend: Backend, address: Address, *, is_worker: bool) -> Backend:
+        self.check_state(address.state, is_worker=is_worker)
+        meter = None if is_worker else self._catalog.meters.get(address.state)
+        return AuthorizedBackend(backend, address, self._caller, meter)
+
+    def check_state(self, state: str, *, is_worker: bool) -> None:
         if is_worker and self._caller.role != OWNER:
             raise Forbidden(
                 "a store behind a worker's URL has a token of its own, so only the owner's calls "
                 "may use it in a handler; use hook.open"
             )
-        meter = None if is_worker else self._catalog.meters.get(address.state)
-        return AuthorizedBackend(backend, address, self._caller, meter)
+        self._caller.check_state(state)
 
     def check_folder(self, app: str, area: str) -> None:
         self._caller.check_folder(app, area, writes=True)

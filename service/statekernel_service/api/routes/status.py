@@ -88,6 +88,7 @@ class Health(msgspec.Struct):
 
 class InstancesQuery(BaseModel, extra="forbid"):
     after: str = Field("", pattern=f"^({NAME_PATTERN})?$", description="The last name seen.")
+    prefix: str = Field("", pattern=f"^({NAME_PATTERN})?$", description="How the names start.")
     limit: int = Field(100, ge=1, le=1000)
 
 
@@ -131,7 +132,7 @@ async def instances(request: Request, query: Annotated[InstancesQuery, Query()])
     """A page of a state's instances, by name. An instance is listed from its first commit."""
     state = request.path_params["state"]
     engine = catalog_of(request).engine(state, caller_of(request))
-    found = await engine.call(engine.instances, state, query.after, query.limit + 1)
+    found = await engine.call(engine.instances, state, query.after, query.limit + 1, query.prefix)
     page = [summary for _, summary in found]
     following = page[query.limit - 1].instance if len(page) > query.limit else None
     return json_response(wire.Instances(page[: query.limit], following))
