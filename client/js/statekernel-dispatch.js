@@ -25,14 +25,15 @@ export async function dispatch(caller, path, event, payload, options = {}) {
     throw invalidInput("timeout is a number of seconds, more than 0");
   }
   const key = given ?? randomKey();
-  // A copy, since every attempt must be the same write, whatever becomes of `payload`.
-  const write = JSON.parse(encode({ event, payload, key, expected_revision: expectedRevision }));
+  // Encoded once, since every attempt must be the same write, whatever becomes of `payload`.
+  const write = encode({ event, payload, key, expected_revision: expectedRevision });
   const ends = performance.now() / 1000 + (timeout ?? DEFAULT_SECONDS);
   const left = () => Math.max(0, ends - performance.now() / 1000);
   let inDoubt = false;
   for (let pause = FIRST_PAUSE; ; pause = Math.min(2 * pause, LONGEST_PAUSE)) {
     try {
-      return await attempt(caller, path, { ...write, timeout: timeout && left() }, left() + GRACE);
+      const body = timeout ? `${write.slice(0, -1)},"timeout":${left()}}` : write;
+      return await attempt(caller, path, body, left() + GRACE);
     } catch (error) {
       const unknown = error.code === "outcome-unknown";
       inDoubt ||= unknown || error.sent === true;
@@ -44,11 +45,11 @@ export async function dispatch(caller, path, event, payload, options = {}) {
   }
 }
 
-async function attempt(caller, path, write, seconds) {
+async function attempt(caller, path, body, seconds) {
   const limit = new AbortController();
   const timer = later(seconds, () => limit.abort(new Unanswered("did not answer in time")));
   try {
-    const receipt = await caller.request("POST", path, write, { signal: limit.signal });
+    const receipt = await caller.send("POST", path, body, limit.signal);
     if (typeof receipt?.cursor !== "string") throw new Unanswered("gave no receipt");
     return receipt;
   } finally {

@@ -69,7 +69,12 @@ export class Caller {
   }
 
   async request(method, path, body, { signal } = {}) {
-    const response = await this.open(method, path, encode(body), signal);
+    return this.send(method, path, encode(body), signal);
+  }
+
+  /** The answer to a body that is already encoded. */
+  async send(method, path, body, signal) {
+    const response = await this.open(method, path, body, signal);
     return answered(response.text().then(this.parse), signal, "gave no whole JSON answer");
   }
 
@@ -85,7 +90,7 @@ export class Caller {
     const response = await answered(sending, signal, "did not answer");
     if (response.ok) return response;
     if (response.headers.get("content-type")?.startsWith("application/problem+json")) {
-      const problem = await answered(response.json(), signal, "gave no whole JSON answer");
+      const problem = await answered(response.text().then(this.parse), signal, "gave no whole JSON answer");
       if (typeof problem?.code === "string") throw errorOf(problem);
     } else {
       await response.body?.cancel().catch(() => {});

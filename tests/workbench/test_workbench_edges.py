@@ -101,15 +101,18 @@ def test_a_role_is_offered_only_what_it_may_do(refusals, other_login, tab, worke
     expect(copy.field("Event").locator("option")).to_have_text(["requested", "checked", "noted"])
 
 
-def test_whole_numbers_past_2_to_the_53_keep_their_digits(bench):
+def test_numbers_are_shown_as_they_are_stored(bench):
     bench.note([("id", 2**53), ("id", 2**53 + 1)])
     bench.show("diff?from=1&rev=2")
     expect(bench.page.locator(".change .value")).to_have_text([str(2**53), str(2**53 + 1)])
     bench.show(f"timeline?text={2**53 + 1}")
     expect(bench.commits).to_have_count(1)
-    bench.note([("id", [-(2**63) + 1, 1e21, 0.1234567890123456])])
-    for digits in str(-(2**63) + 1), "1e+21", "0.1234567890123456":
-        expect(bench.state).to_contain_text(digits)
+    bench.note([("id", [-(2**63) + 1, 1e21, 0.1234567890123456, 1.0, -0.0])])
+    stored = [str(-(2**63) + 1), "1e21", "0.1234567890123456", "1.0", "-0.0"]
+    expect(bench.state.locator("[aria-level='3'] .value")).to_have_text(stored)
+    bench.note([("id", 1), ("id", 1.0)])
+    bench.show("diff?from=4&rev=5")
+    expect(bench.page.locator(".change .value")).to_have_text(["1", "1.0"])
 
 
 def test_a_stranger_is_told_how_to_log_in(refusals, other_login, tab, worker):

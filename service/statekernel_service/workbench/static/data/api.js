@@ -1,8 +1,8 @@
 // The page's one client, and the paths that it calls.
 import { connect } from "/statekernel.js";
-import { parseAnswer } from "./values.js";
+import { parseJson } from "./values.js";
 
-export const client = connect({ parse: parseAnswer });
+export const client = connect({ parse: parseJson });
 
 export const pathOf = (...names) => `/v1/states/${names.map(encodeURIComponent).join("/")}`;
 

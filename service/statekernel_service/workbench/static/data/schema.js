@@ -1,5 +1,5 @@
 // What a form needs to know of a JSON Schema.
-import { isRecord, keysIn, memberOf } from "./values.js";
+import { isRecord, keysIn, memberOf, typeOf } from "./values.js";
 
 /** The schema with its reference followed, and a union of one taken as that one. */
 export function resolved(schema, root) {
@@ -32,8 +32,7 @@ export function fits(schema, value, root) {
       Object.keys(value).every(declared) && Object.entries(schema.properties ?? {}).every(tagged)
     );
   }
-  const type = value === null ? "null" : Array.isArray(value) ? "array" : typeof value;
-  return !schema.type || type === (schema.type === "integer" ? "number" : schema.type);
+  return !schema.type || typeOf(value) === (schema.type === "integer" ? "number" : schema.type);
 }
 
 /** A value to start from: the default, or the least that the schema allows. */

@@ -2,7 +2,7 @@
 // edited as JSON, so the form always shows the whole of what it will send.
 import { brief } from "../data/format.js";
 import { blank, choicesOf, fits, resolved, typeName, variantsOf } from "../data/schema.js";
-import { memberOf, parseExactly, printJson } from "../data/values.js";
+import { memberOf, parseJson, printJson } from "../data/values.js";
 import { html, useLayoutEffect, useRef, useState } from "../ui.js";
 
 /** `root` is the schema that references start from, and `label` is the value's path. */
@@ -39,9 +39,9 @@ function useTyped(value, onChange, parse, print) {
   return [{ ref, value: shown.text, onInput, spellcheck: false }, fault];
 }
 
-function parseJson(text) {
+function parseTyped(text) {
   try {
-    return parseExactly(text);
+    return parseJson(text);
   } catch (error) {
     const plain = error instanceof SyntaxError && !/^\s*[[{"]/.test(text);
     throw plain ? new Error('Enter JSON. Text goes in double quotes, like "this".') : error;
@@ -49,7 +49,7 @@ function parseJson(text) {
 }
 
 export function Json({ label, value, onChange }) {
-  const [input, fault] = useTyped(value, onChange, parseJson, (v) => printJson(v, 2));
+  const [input, fault] = useTyped(value, onChange, parseTyped, (v) => printJson(v, 2));
   const rows = Math.min(20, input.value.split("\n").length);
   return html`<textarea ...${input} aria-label=${label} rows=${rows} />${fault}`;
 }
@@ -59,7 +59,7 @@ function Figure({ label, value, onChange, schema }) {
   function parse(text) {
     const shape = whole ? /^-?(0|[1-9]\d*)$/ : /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i;
     if (!shape.test(text.trim())) throw new Error(`Enter a ${whole ? "whole " : ""}number.`);
-    return parseExactly(text);
+    return parseJson(text);
   }
   const [input, fault] = useTyped(value, onChange, parse, String);
   return html`<input ...${input} class="figure" aria-label=${label} />${fault}`;

@@ -2,14 +2,14 @@
 import { brief, clip, counted, number } from "../data/format.js";
 import { marksOf } from "../data/marks.js";
 import { keysOf, outline } from "../data/outline.js";
-import { isContainer } from "../data/values.js";
+import { isContainer, typeOf } from "../data/values.js";
 import { html, useMemo, useState } from "../ui.js";
 import { VirtualList } from "./virtual-list.js";
 
 const LONGEST_SHOWN = 20_000;
 
 export const Value = ({ value }) =>
-  html`<span class="value ${value === null ? "null" : typeof value}">${brief(value, 160)}</span>`;
+  html`<span class="value ${typeOf(value)}">${brief(value, 160)}</span>`;
 
 function Contents({ row }) {
   const { key, value, hidden, dropped, open, kind } = row;

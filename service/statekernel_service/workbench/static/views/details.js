@@ -25,7 +25,7 @@ export function Details({ subject: { info, definition } }) {
     Version: `${info.version} stored, ${definition.version} served`,
     Size: `${bytes(info.size)} of ${bytes(budgets.state_bytes)}`,
     "Cost of opening": `The snapshot at ${number(opening.snapshot)} and ${counted(opening.commits, "commit")}: ${bytes(opening.bytes)}`,
-    "Other budgets": `${bytes(budgets.event_bytes)} an event, ${number(budgets.pending_work)} pending, ${budgets.seconds} s a call`,
+    "Other budgets": `${bytes(budgets.event_bytes)} an event, ${number(budgets.pending_work)} pending, ${Number(budgets.seconds)} s a call`,
   };
   return html`<div class="sheet">
     <div class="pair">
