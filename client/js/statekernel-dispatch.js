@@ -20,13 +20,13 @@ const CONCLUSIVE = new Set([
 ]);
 
 export async function dispatch(caller, path, event, payload, options = {}) {
-  const { key: given, expectedRevision, timeout } = options;
+  const { key: given, expectedRevision, timeout, by } = options;
   if (timeout !== undefined && !(Number.isFinite(timeout) && timeout > 0)) {
     throw invalidInput("timeout is a number of seconds, more than 0");
   }
   const key = given ?? randomKey();
   // Encoded once, since every attempt must be the same write, whatever becomes of `payload`.
-  const write = encode({ event, payload, key, expected_revision: expectedRevision });
+  const write = encode({ event, payload, key, expected_revision: expectedRevision, by });
   const ends = performance.now() / 1000 + (timeout ?? DEFAULT_SECONDS);
   const left = () => Math.max(0, ends - performance.now() / 1000);
   let inDoubt = false;

@@ -59,6 +59,8 @@ export type Change<Events = Record<string, unknown>> = {
   patch: Operation[];
   key: string | null;
   actor: string;
+  /** Who says that they made it. */
+  by: string | null;
   committed_at: string;
 } & (
   | { [Name in keyof Events]: { event: Name; payload: Events[Name] } }[keyof Events]
@@ -97,6 +99,8 @@ export interface DispatchOptions {
   expectedRevision?: Position;
   /** Seconds for all attempts together; 10 by default. */
   timeout?: number;
+  /** Recorded as who made the commit: at most 128 printable characters. */
+  by?: string;
 }
 
 export type Unsubscribe = () => void;

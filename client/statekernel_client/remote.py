@@ -129,7 +129,7 @@ class RemoteBackend:
         [(name, payload)] = write.events
 
         def attempt() -> Attempt:
-            body = wire.PreviewRequest(name, Raw(payload), write.deadline.remaining())
+            body = wire.PreviewRequest(name, Raw(payload), write.deadline.remaining(), write.by)
             return posting(self.connection, f"{self._path}/preview", body, write.actor)
 
         decode = msgspec.json.Decoder(Preview).decode
@@ -199,8 +199,8 @@ class RemoteBackend:
                 if offset == start:
                     raise
 
-    def migrate(self, *, dry_run: bool) -> Migrated:
-        body = wire.MigrateRequest(bool(dry_run))
+    def migrate(self, *, dry_run: bool, by: str | None = None) -> Migrated:
+        body = wire.MigrateRequest(bool(dry_run), by)
         return self._once("POST", "/migrate", body, Migrated, changes=not dry_run)
 
     def prune(

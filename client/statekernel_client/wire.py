@@ -11,6 +11,7 @@ from statekernel.core.document.document import Document
 from statekernel.core.document.raw import NULL
 from statekernel.core.journal.journal import Revision
 from statekernel.core.journal.reports import ConsumerStatus, Copied, InstanceSummary
+from statekernel.core.names import LONGEST_BY
 from statekernel.core.retention import Retention
 from statekernel.core.writes import Outcome
 from statekernel.errors import BY_CODE, StateError
@@ -31,6 +32,10 @@ Count = Annotated[int, Meta(ge=1, le=MAX_REVISION)]
 Age = Annotated[float, Meta(gt=0, le=_LONGEST_AGE)]
 Key = Annotated[str | None, Meta(description="Makes a retry return the first receipt.")]
 Timeout = Annotated[Seconds | None, Meta(description="Overrides the time budget.")]
+By = Annotated[
+    Annotated[str, Meta(min_length=1, max_length=LONGEST_BY)] | None,
+    Meta(description="Who says that they made the commit: a label of printable characters."),
+]
 
 
 class Request(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
@@ -39,6 +44,7 @@ class Request(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw
         At | None, Meta(description="A revision or a cursor that must still be the head.")
     ] = None
     timeout: Timeout = None
+    by: By = None
 
 
 class DispatchRequest(Request):
@@ -66,10 +72,11 @@ class ResetRequest(Request):
     state: Raw = msgspec.field(default_factory=lambda: NULL)
 
 
-class PreviewRequest(BatchEvent):
+class PreviewRequest(BatchEvent, omit_defaults=True):
     """One event to try."""
 
     timeout: Timeout = None
+    by: By = None
 
 
 class QueryRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -131,8 +138,9 @@ class NoArguments(msgspec.Struct, forbid_unknown_fields=True):
     pass
 
 
-class MigrateRequest(msgspec.Struct, forbid_unknown_fields=True):
+class MigrateRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     dry_run: bool = False
+    by: By = None
 
 
 class Bounds(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):

@@ -42,6 +42,7 @@ def request_for(
     """
     route, body = _request(write, key)
     body.expected_revision = None if write.expected is None else str(write.expected)
+    body.by = write.by
 
     def attempt() -> Attempt:
         body.timeout = workers_seconds or write.deadline.remaining()
@@ -60,7 +61,8 @@ def request_for(
 
 def _with_action(body: wire.Request, write: Write) -> dict[str, Any]:
     key = {} if write.action.verb == "resolve" else {"key": body.key}  # Its lease is its key.
-    return {**msgspec.structs.asdict(write.action), **key, "timeout": body.timeout}
+    by = {} if body.by is None else {"by": body.by}
+    return {**msgspec.structs.asdict(write.action), **key, **by, "timeout": body.timeout}
 
 
 def _request(write: Write, key: str) -> tuple[str, wire.Request]:

@@ -66,8 +66,9 @@ class AsyncStore(Generic[S, E]):
         with_state: bool = False,
         timeout: float | None = None,
         stage: bool = True,
+        by: str | None = None,
     ) -> Receipt[S]:
-        write = self._handle.events((event,), key, expected_revision, with_state, timeout)
+        write = self._handle.events((event,), key, expected_revision, with_state, timeout, by)
         write.stage = stage
         return (await self._write(write))[0]
 
@@ -78,9 +79,10 @@ class AsyncStore(Generic[S, E]):
         key: str | None = None,
         expected_revision: At | None = None,
         timeout: float | None = None,
+        by: str | None = None,
     ) -> list[Receipt[S]]:
         return await self._write(
-            self._handle.events(events, key, expected_revision, False, timeout)
+            self._handle.events(events, key, expected_revision, False, timeout, by)
         )
 
     async def reset(
@@ -90,8 +92,11 @@ class AsyncStore(Generic[S, E]):
         state: S | None = None,
         expected_revision: At | None = None,
         timeout: float | None = None,
+        by: str | None = None,
     ) -> Receipt[S]:
-        return (await self._write(self._handle.reset(state, key, expected_revision, timeout)))[0]
+        return (await self._write(self._handle.reset(state, key, expected_revision, timeout, by)))[
+            0
+        ]
 
     async def _write(self, write: Write) -> list[Receipt[S]]:
         return self._handle.receipts(await self._handle.backend().write_async(write))
@@ -153,10 +158,10 @@ class AsyncStore(Generic[S, E]):
         """Without `after`, this call blocks to read the head, so that no later commit is missed."""
         return self._handle.follower(after, timeout).changes_async(self._handle.backend)
 
-    async def prepare(self, event: E | Event) -> "AsyncPrepared[S]":
+    async def prepare(self, event: E | Event, *, by: str | None = None) -> "AsyncPrepared[S]":
         from statekernel.prepared import AsyncPrepared
 
-        return await off_loop(AsyncPrepared, self._handle, event)
+        return await off_loop(AsyncPrepared, self._handle, event, by)
 
     @property
     def work(self) -> "AsyncWork[S]":
@@ -198,8 +203,8 @@ class AsyncStore(Generic[S, E]):
     async def info(self) -> Info:
         return await off_loop(self._store.info)
 
-    async def migrate(self, *, dry_run: bool = False) -> Migrated:
-        return await off_loop(self._store.migrate, dry_run=dry_run)
+    async def migrate(self, *, dry_run: bool = False, by: str | None = None) -> Migrated:
+        return await off_loop(self._store.migrate, dry_run=dry_run, by=by)
 
     async def prune(self, retention: Retention | None = None, *, dry_run: bool = False) -> Pruned:
         return await off_loop(self._store.prune, retention, dry_run=dry_run)
@@ -236,6 +241,7 @@ def open_async(
     url: str | None = None,
     token: str | None = None,
     outbox: bool = False,
+    by: str | None = None,
 ) -> AsyncStore[S, E]:
     """As `open`, for asyncio. Use the result with `async with`, await it, or use it as it is."""
-    return AsyncStore(open_handle(definition, instance, url, token, outbox))
+    return AsyncStore(open_handle(definition, instance, url, token, outbox, by=by))

@@ -19,7 +19,7 @@ from statekernel.core.document import raw
 from statekernel.core.events import Event, encode_event
 from statekernel.core.journal.changes import PageQuery
 from statekernel.core.journal.journal import Revision
-from statekernel.core.names import Address, address_of
+from statekernel.core.names import Address, address_of, check_by
 from statekernel.core.writes import Outcome, Write
 from statekernel.errors import InvalidInput, StoreClosed
 from statekernel.results import Answer, QueryCall, Receipt, Snapshot, answer_at, migrated
@@ -64,10 +64,12 @@ class Handle(Generic[S, E]):
         connect: Callable[[], Database],
         storage: object,
         wrap: Wrap | None = None,
+        by: str | None = None,
     ) -> None:
         """`storage` is equal for any two handles that `connect` to the same place."""
         self.definition = definition
         self.address = address
+        self.by = None if by is None else check_by(by)
         self._connect, self._wrap = connect, wrap
         self._pin = (storage, address)
         self._scope = current_scope() if definition.lifetime == "request" else None
@@ -105,7 +107,7 @@ class Handle(Generic[S, E]):
     def fork(self, to: str, revision: At | None) -> Handle[S, E]:
         address = address_of(self.address.state, to)
         self.backend().fork(to, position(revision, "revision"))
-        return Handle(self.definition, address, self._connect, self._pin[0], self._wrap)
+        return Handle(self.definition, address, self._connect, self._pin[0], self._wrap, self.by)
 
     def unpin(self) -> None:
         """Let the request scope see what its own maintenance call did."""
@@ -117,6 +119,10 @@ class Handle(Generic[S, E]):
             await self._database.leave_loop()
         self.close()
 
+    def label(self, by: str | None) -> str | None:
+        """A call's own `by`, or else the store's."""
+        return self.by if by is None else check_by(by)
+
     def events(
         self,
         events: Iterable[E | Event],
@@ -124,6 +130,7 @@ class Handle(Generic[S, E]):
         expected: At | None,
         with_state: bool,
         timeout: float | None,
+        by: str | None,
     ) -> Write:
         # One past the budget is enough for a refusal, even from an endless iterator.
         budgets, encoded, copies = self.definition.budgets, [], []
@@ -131,12 +138,17 @@ class Handle(Generic[S, E]):
             name, payload, copy = encode_event(self.definition, event)
             encoded.append((name, payload))
             copies.append(copy)
-        write = events_write(budgets, encoded, key, expected, timeout, with_state)
+        write = events_write(budgets, encoded, key, expected, timeout, self.label(by), with_state)
         write.copies = copies
         return write
 
     def reset(
-        self, state: S | None, key: str | None, expected: At | None, timeout: float | None
+        self,
+        state: S | None,
+        key: str | None,
+        expected: At | None,
+        timeout: float | None,
+        by: str | None,
     ) -> Write:
         try:
             data = None if state is None else self._encode_state(state)
@@ -144,7 +156,7 @@ class Handle(Generic[S, E]):
             raise InvalidInput(f"the state to reset to is not valid: {mismatch}") from None
         except RecursionError:
             raise self.definition.budgets.too_deep("the state") from None
-        return reset_write(self.definition.budgets, data, key, expected, timeout)
+        return reset_write(self.definition.budgets, data, key, expected, timeout, self.label(by))
 
     def receipts(self, outcomes: list[Outcome]) -> list[Receipt[S]]:
         scope = current_scope()

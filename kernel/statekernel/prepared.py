@@ -12,9 +12,9 @@ S = TypeVar("S")
 
 
 class _Tried(Generic[S]):
-    def __init__(self, handle: Handle[S, Any], event: object) -> None:
-        write = handle.events((event,), None, None, False, None)
-        self._handle, self._events = handle, write.events
+    def __init__(self, handle: Handle[S, Any], event: object, by: str | None) -> None:
+        write = handle.events((event,), None, None, False, None, by)
+        self._handle, self._events, self._by = handle, write.events, write.by
         preview = handle.backend().preview(write)
         self.cursor: str = preview.cursor
         """The head that the event was tried on."""
@@ -26,9 +26,10 @@ class _Tried(Generic[S]):
         self.cancelled: list[str] = preview.cancelled
         """The ids of the timers that it would cancel."""
 
-    def _write(self, key: str | None, timeout: float | None) -> Write:
+    def _write(self, key: str | None, timeout: float | None, by: str | None) -> Write:
+        by = self._by if by is None else by
         return events_write(
-            self._handle.definition.budgets, self._events, key, self.cursor, timeout
+            self._handle.definition.budgets, self._events, key, self.cursor, timeout, by
         )
 
     def __repr__(self) -> str:
@@ -38,14 +39,18 @@ class _Tried(Generic[S]):
 class Prepared(_Tried[S]):
     """Made by `Store.prepare`."""
 
-    def commit(self, *, key: str | None = None, timeout: float | None = None) -> Receipt[S]:
+    def commit(
+        self, *, key: str | None = None, timeout: float | None = None, by: str | None = None
+    ) -> Receipt[S]:
         """Dispatch the event as it was prepared, provided that the head is still `cursor`."""
-        return self._handle.receipts(self._handle.backend().write(self._write(key, timeout)))[0]
+        return self._handle.receipts(self._handle.backend().write(self._write(key, timeout, by)))[0]
 
 
 class AsyncPrepared(_Tried[S]):
     """Made by `AsyncStore.prepare`."""
 
-    async def commit(self, *, key: str | None = None, timeout: float | None = None) -> Receipt[S]:
-        outcomes = await self._handle.backend().write_async(self._write(key, timeout))
+    async def commit(
+        self, *, key: str | None = None, timeout: float | None = None, by: str | None = None
+    ) -> Receipt[S]:
+        outcomes = await self._handle.backend().write_async(self._write(key, timeout, by))
         return self._handle.receipts(outcomes)[0]

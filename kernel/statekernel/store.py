@@ -65,15 +65,17 @@ class Store(Generic[S, E]):
         with_state: bool = False,
         timeout: float | None = None,
         stage: bool = True,
+        by: str | None = None,
     ) -> Receipt[S]:
         """Run the reducer and commit what it leaves; return once that is synced.
 
         The same `key` with the same event returns the first receipt. With `expected_revision`, a
         revision or a cursor, the write is refused unless that is still the head. Without `stage`,
         it never waits in an outbox: use that for an event whose reply the caller must get.
+        `by` is recorded with the commit, as who made it.
         """
         handle = self._handle
-        write = handle.events((event,), key, expected_revision, with_state, timeout)
+        write = handle.events((event,), key, expected_revision, with_state, timeout, by)
         write.stage = stage
         return handle.receipts(handle.backend().write(write))[0]
 
@@ -84,10 +86,11 @@ class Store(Generic[S, E]):
         key: str | None = None,
         expected_revision: At | None = None,
         timeout: float | None = None,
+        by: str | None = None,
     ) -> list[Receipt[S]]:
         """Commit all of the events or none, with a revision and a receipt for each."""
         handle = self._handle
-        write = handle.events(events, key, expected_revision, False, timeout)
+        write = handle.events(events, key, expected_revision, False, timeout, by)
         return handle.receipts(handle.backend().write(write))
 
     def reset(
@@ -97,10 +100,11 @@ class Store(Generic[S, E]):
         state: S | None = None,
         expected_revision: At | None = None,
         timeout: float | None = None,
+        by: str | None = None,
     ) -> Receipt[S]:
         """Commit a new revision that holds `state`, or else the initial state. History stays."""
         handle = self._handle
-        write = handle.reset(state, key, expected_revision, timeout)
+        write = handle.reset(state, key, expected_revision, timeout, by)
         return handle.receipts(handle.backend().write(write))[0]
 
     def read(self, *, revision: At | None = None) -> Snapshot[S]:
@@ -175,11 +179,11 @@ class Store(Generic[S, E]):
         pages = self._handle.follower(after, timeout).pages(self._handle.backend)
         return (change for page in pages for change in page)
 
-    def prepare(self, event: E | Event) -> Prepared[S]:
+    def prepare(self, event: E | Event, *, by: str | None = None) -> Prepared[S]:
         """The patch, reply and work that the event would give. Nothing is committed."""
         from statekernel.prepared import Prepared
 
-        return Prepared(self._handle, event)
+        return Prepared(self._handle, event, by)
 
     @property
     def work(self) -> Work[S]:
@@ -232,9 +236,9 @@ class Store(Generic[S, E]):
         """Where the instance lives, which rule chose that, and anything degraded."""
         return self._handle.backend().info()
 
-    def migrate(self, *, dry_run: bool = False) -> Migrated:
+    def migrate(self, *, dry_run: bool = False, by: str | None = None) -> Migrated:
         """Commit a pending migration now, rather than with the next write."""
-        report = self._handle.backend().migrate(dry_run=dry_run)
+        report = self._handle.backend().migrate(dry_run=dry_run, by=self._handle.label(by))
         if not dry_run and report.from_version != report.to_version:
             self._handle.unpin()
         return report
@@ -277,13 +281,15 @@ def open(
     url: str | None = None,
     token: str | None = None,
     outbox: bool = False,
+    by: str | None = None,
 ) -> Store[S, E]:
     """Open one instance: at `url`, else at `STATEKERNEL_URL`, else in SQLite in the state root.
 
     A `workspace-durable` state's instance defaults to `workspace_id()`, any other's to `default`.
     With `outbox`, a write that a worker does not answer is kept on disk and raises `Staged`.
+    `by` is recorded with each commit whose call gives none.
     """
-    return Store(open_handle(definition, instance, url, token, outbox))
+    return Store(open_handle(definition, instance, url, token, outbox, by=by))
 
 
 def open_handle(
@@ -293,9 +299,10 @@ def open_handle(
     token: str | None,
     outbox: bool = False,
     wrap: Wrap | None = None,
+    by: str | None = None,
 ) -> Handle[S, E]:
     open_database, storage = connect.locate(definition, url, token, outbox)
     if instance is None:
         instance = default_instance(definition.lifetime)
     address = address_of(definition.name, instance)
-    return Handle(definition, address, open_database, storage, wrap)
+    return Handle(definition, address, open_database, storage, wrap, by)

@@ -44,6 +44,7 @@ class Work(Generic[S]):
         lease_seconds: float = DEFAULT_LEASE,
         wait: float = 0,
         timeout: float | None = None,
+        by: str | None = None,
     ) -> Claim | None:
         """Lease the effect that has been due longest: of these names, or else of any.
 
@@ -53,7 +54,7 @@ class Work(Generic[S]):
         waiting, wanted = Deadline(wait), list(names) or None
         while True:
             receipt = self._act(
-                actions.ClaimEffect, timeout, names=wanted, lease_seconds=lease_seconds
+                actions.ClaimEffect, by, timeout, names=wanted, lease_seconds=lease_seconds
             )
             if not receipt.skipped:
                 return receipt.reply_as(Claim)
@@ -64,36 +65,45 @@ class Work(Generic[S]):
             with suppress(CursorInvalid, RevisionPruned):
                 self._handle.backend().changes(query, min(waiting.remaining(), _LOOK_AGAIN))
 
-    def extend(self, claim: Claim, lease_seconds: float = DEFAULT_LEASE) -> None:
+    def extend(
+        self, claim: Claim, lease_seconds: float = DEFAULT_LEASE, *, by: str | None = None
+    ) -> None:
         """Have the lease end this long from now. Raises `LeaseLost` if it no longer holds."""
-        self._act(actions.ExtendLease, **_lease_of(claim), lease_seconds=lease_seconds)
+        self._act(actions.ExtendLease, by, **_lease_of(claim), lease_seconds=lease_seconds)
 
-    def resolve(self, claim: Claim, result: object = None) -> Receipt[S]:
+    def resolve(self, claim: Claim, result: object = None, *, by: str | None = None) -> Receipt[S]:
         """End the effect in success. The same result again replays; another one conflicts."""
-        return self._act(actions.ResolveEffect, **_lease_of(claim), result=result)
+        return self._act(actions.ResolveEffect, by, **_lease_of(claim), result=result)
 
-    def fail(self, claim: Claim, error: str, *, retry: bool = True) -> Receipt[S]:
+    def fail(
+        self, claim: Claim, error: str, *, retry: bool = True, by: str | None = None
+    ) -> Receipt[S]:
         """End the attempt in failure; and the effect too, without `retry` or attempts left."""
         outcome = {
             "error": str(error)[:_LONGEST_ERROR].encode(errors="replace").decode(),
             "retry": retry,
         }
-        return self._act(actions.ResolveEffect, **_lease_of(claim), **outcome)
+        return self._act(actions.ResolveEffect, by, **_lease_of(claim), **outcome)
 
     def fire_timers(self) -> None:
         """Commit the timers that are due, as any write would."""
-        self._act(actions.FireTimers)
+        self._act(actions.FireTimers, None)
 
-    def release(self) -> int:
+    def release(self, *, by: str | None = None) -> int:
         """Let held work run, and deliver again what the reducer failed on. Gives how many."""
-        return self._act(actions.ReleaseWork).reply_as(int)
+        return self._act(actions.ReleaseWork, by).reply_as(int)
 
-    def discard(self, id: str) -> None:
+    def discard(self, id: str, *, by: str | None = None) -> None:
         """Remove an effect or a timer. The reducer is not told."""
-        self._act(actions.DiscardWork, id=id)
+        self._act(actions.DiscardWork, by, id=id)
 
     def _act(
-        self, kind: type[actions.Action], timeout: float | None = None, /, **arguments: object
+        self,
+        kind: type[actions.Action],
+        by: str | None,
+        timeout: float | None = None,
+        /,
+        **arguments: object,
     ) -> Receipt[S]:
         handle = self._handle
         try:
@@ -102,7 +112,7 @@ class Work(Generic[S]):
             raise InvalidInput(f"cannot {kind.verb} with these arguments: {mismatch}") from None
         except RecursionError:
             raise handle.definition.budgets.too_deep("the result") from None
-        write = work_write(handle.definition.budgets, action, timeout=timeout)
+        write = work_write(handle.definition.budgets, action, None, timeout, handle.label(by))
         return handle.receipts(handle.backend().write(write))[0]
 
 
@@ -121,6 +131,7 @@ class AsyncWork(Generic[S]):
         lease_seconds: float = DEFAULT_LEASE,
         wait: float = 0,
         timeout: float | None = None,
+        by: str | None = None,
     ) -> Claim | None:
         # In slices, so that no thread goes on claiming for a task that was cancelled.
         waiting = Deadline(wait)
@@ -130,24 +141,30 @@ class AsyncWork(Generic[S]):
                 "wait": min(waiting.remaining(), _LOOK_AGAIN),
                 "timeout": timeout,
             }
-            claim = await off_loop(self._work.claim, *names, **options)
+            claim = await off_loop(self._work.claim, *names, **options, by=by)
             if claim or not waiting.remaining():
                 return claim
 
-    async def extend(self, claim: Claim, lease_seconds: float = DEFAULT_LEASE) -> None:
-        await off_loop(self._work.extend, claim, lease_seconds)
+    async def extend(
+        self, claim: Claim, lease_seconds: float = DEFAULT_LEASE, *, by: str | None = None
+    ) -> None:
+        await off_loop(self._work.extend, claim, lease_seconds, by=by)
 
-    async def resolve(self, claim: Claim, result: object = None) -> Receipt[S]:
-        return await off_loop(self._work.resolve, claim, result)
+    async def resolve(
+        self, claim: Claim, result: object = None, *, by: str | None = None
+    ) -> Receipt[S]:
+        return await off_loop(self._work.resolve, claim, result, by=by)
 
-    async def fail(self, claim: Claim, error: str, *, retry: bool = True) -> Receipt[S]:
-        return await off_loop(self._work.fail, claim, error, retry=retry)
+    async def fail(
+        self, claim: Claim, error: str, *, retry: bool = True, by: str | None = None
+    ) -> Receipt[S]:
+        return await off_loop(self._work.fail, claim, error, retry=retry, by=by)
 
     async def fire_timers(self) -> None:
         await off_loop(self._work.fire_timers)
 
-    async def release(self) -> int:
-        return await off_loop(self._work.release)
+    async def release(self, *, by: str | None = None) -> int:
+        return await off_loop(self._work.release, by=by)
 
-    async def discard(self, id: str) -> None:
-        await off_loop(self._work.discard, id)
+    async def discard(self, id: str, *, by: str | None = None) -> None:
+        await off_loop(self._work.discard, id, by=by)

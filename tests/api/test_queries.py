@@ -184,7 +184,7 @@ def test_a_hooks_watch_ends_when_its_time_is_up(served, monkeypatch, remote):
     if remote:
         monkeypatch.setenv("STATEKERNEL_URL", served.url)
         monkeypatch.setenv("STATEKERNEL_TOKEN", served.token)
-    with HookStores(open_configured, lambda: 1, stages=False).open(shelf, "hooked") as store:
+    with HookStores(open_configured, lambda: 1, stages=False).open(shelf, "hooked", "x") as store:
         assert [answer.value for answer in store.watch_query(queried.first)] == [[]]
 
 

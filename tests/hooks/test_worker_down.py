@@ -28,7 +28,9 @@ def test_a_call_waits_no_longer_than_the_hook_has_left(call, monkeypatch):
     with socket.socket() as worker:
         worker.bind(("127.0.0.1", 0))
         monkeypatch.setenv("STATEKERNEL_URL", f"http://127.0.0.1:{worker.getsockname()[1]}")
-        with HookStores(open_configured, lambda: 0, stages=True).open(journal, "default") as store:
+        with HookStores(open_configured, lambda: 0, stages=True).open(
+            journal, "default", "x"
+        ) as store:
             monkeypatch.setattr(
                 RetryingRequest, "pause", lambda _: pytest.fail("it waited to try again")
             )

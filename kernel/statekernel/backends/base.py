@@ -112,7 +112,7 @@ class Backend(Protocol):
     def payload_chunks(self, locator: str, offset: int = 0) -> Generator[bytes, None, None]:
         """Each has passed its own checksum. The caller checks the SHA-256 of the whole."""
 
-    def migrate(self, *, dry_run: bool) -> Migrated: ...
+    def migrate(self, *, dry_run: bool, by: str | None = None) -> Migrated: ...
 
     def prune(
         self, retention: Retention | None, *, dry_run: bool, progress: Progress | None = None

@@ -258,7 +258,7 @@ class LocalBackend(Instance):
 
         return chunks_of(self, locator, offset)
 
-    def migrate(self, *, dry_run: bool) -> Migrated:
+    def migrate(self, *, dry_run: bool, by: str | None = None) -> Migrated:
         from statekernel.core.journal.reports import Migrated
 
         definition, head = self.defined(), self.read(None)
@@ -269,7 +269,7 @@ class LocalBackend(Instance):
         if dry_run:
             ops = diff_documents(head.document, current_document(definition, head))
             return Migrated(*versions, head.number + 1, raw.parse(raw.encode(ops)), dry_run)
-        [outcome] = self.write(Write("migrate", Deadline(_MIGRATE_SECONDS)))
+        [outcome] = self.write(Write("migrate", Deadline(_MIGRATE_SECONDS), by=by))
         if outcome.skipped:  # Another process got there first.
             return Migrated(definition.version, definition.version, outcome.revision, [], dry_run)
         page = self.changes(PageQuery(Position(outcome.revision - 1), limit=1))

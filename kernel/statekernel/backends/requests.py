@@ -9,6 +9,7 @@ from statekernel.clock import Deadline
 from statekernel.core.budgets import Budgets
 from statekernel.core.cursor import Position, parse_position
 from statekernel.core.journal.changes import Change, Page, PageQuery
+from statekernel.core.names import check_by
 from statekernel.core.writes import Write
 
 if TYPE_CHECKING:
@@ -28,11 +29,15 @@ def events_write(
     key: str | None = None,
     expected: At | None = None,
     timeout: float | None = None,
+    by: str | None = None,
     with_state: bool = False,
 ) -> Write:
     deadline = Deadline(budgets.seconds if timeout is None else timeout)
     at = None if expected is None else parse_position(expected, "expected_revision")
-    return Write("events", deadline, events, None, key, at, with_state)
+    write = Write("events", deadline, events, None, key, at, with_state)
+    if by is not None:
+        write.by = check_by(by)
+    return write
 
 
 def reset_write(
@@ -41,17 +46,24 @@ def reset_write(
     key: str | None = None,
     expected: At | None = None,
     timeout: float | None = None,
+    by: str | None = None,
 ) -> Write:
     """Without `state`, to the initial state."""
-    write = events_write(budgets, [], key, expected, timeout)
+    write = events_write(budgets, [], key, expected, timeout, by)
     write.kind, write.state = "reset", state
     return write
 
 
 def work_write(
-    budgets: Budgets, action: "Action", key: str | None = None, timeout: float | None = None
+    budgets: Budgets,
+    action: "Action",
+    key: str | None = None,
+    timeout: float | None = None,
+    by: str | None = None,
 ) -> Write:
-    return action.write(Deadline(budgets.seconds if timeout is None else timeout), key)
+    write = action.write(Deadline(budgets.seconds if timeout is None else timeout), key)
+    write.by = None if by is None else check_by(by)
+    return write
 
 
 def page_query(after: At | None, before: At | None, limit: int, newest_first: bool) -> PageQuery:

@@ -56,7 +56,7 @@ class PendingCommits(msgspec.Struct, gc=False):
         head, definition = self.head, self.definition
         origin = self.address, head.digest, event.name, event.payload
         encoder = CheckedWorkEncoder(definition, head.work_queue)
-        ctx = Context(head.number + 1, self.write.actor, self.now, origin, encoder)
+        ctx = Context(head.number + 1, self.write.actor, self.write.by, self.now, origin, encoder)
         document, ops, reply = reduce_event(definition, head.document, event, ctx)
         if not ctx._skipped:
             if ctx._asked:
@@ -108,8 +108,9 @@ class PendingCommits(msgspec.Struct, gc=False):
                 self._check_growth(work_queue)
         # Whoever read a claim's key in the history could replay it, and so learn the lease.
         key = None if kind in ("migrate", "work") else write.key
+        actor = write.actor if write.by is None else f"{write.actor}\n{write.by}"
         body = raw.encode(
-            Commit(kind, version, self.now, event, Raw(payload), Raw(patch), key, write.actor, work)
+            Commit(kind, version, self.now, event, Raw(payload), Raw(patch), key, actor, work)
         )
         number, backlog = head.number + 1, head.backlog + journal.weight(body)
         digest = journal.chain_digest(head.digest, number, body)

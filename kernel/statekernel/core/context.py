@@ -43,15 +43,33 @@ def mint(*origin: object) -> str:
 
 
 class Context:
-    __slots__ = ("revision", "actor", "_now", "_origin", "_encoder", "_reply", "_skipped", "_asked")
+    __slots__ = (
+        "revision",
+        "actor",
+        "by",
+        "_now",
+        "_origin",
+        "_encoder",
+        "_reply",
+        "_skipped",
+        "_asked",
+    )
 
     def __init__(
-        self, revision: int, actor: str, now: int, origin: tuple[object, ...], encoder: WorkEncoder
+        self,
+        revision: int,
+        actor: str,
+        by: str | None,
+        now: int,
+        origin: tuple[object, ...],
+        encoder: WorkEncoder,
     ) -> None:
         self.revision = revision
         """The revision that this event will have."""
         self.actor = actor
         """The caller's role, from its credential; or `@timer`, which no caller can be."""
+        self.by = by
+        """Who the caller says that it is, if it says. Nothing proves it."""
         self._now = now
         self._origin = origin
         self._encoder = encoder

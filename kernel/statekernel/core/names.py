@@ -1,4 +1,4 @@
-"""What states and instances may be called. A valid name is safe in a URL and as a file name."""
+"""What states, instances and writers may be called. A valid name is safe in a URL and a path."""
 
 import re
 
@@ -8,6 +8,7 @@ from statekernel.errors import InvalidInput
 
 NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._:-]{0,127}"
 OWNER = "owner"
+LONGEST_BY = 128
 is_name = re.compile(NAME_PATTERN).fullmatch
 
 
@@ -18,6 +19,18 @@ def check_name(name: object, what: str) -> str:
             "and start with a letter or a digit"
         )
     return name
+
+
+def check_by(by: object) -> str:
+    if not isinstance(by, str) or not 0 < len(by) <= LONGEST_BY or not by.isprintable():
+        raise InvalidInput(f"by is 1 to {LONGEST_BY} printable characters")
+    return by
+
+
+def agent_label(host: str, session: str | None, subagent: str | None = None) -> str:
+    """The `by` of an agent's writes. It is valid whatever the host has sent."""
+    label = host + (f":{session}" if session else "") + (f"/{subagent}" if subagent else "")
+    return "".join(each if each.isprintable() else "?" for each in label[:LONGEST_BY])
 
 
 class Address(msgspec.Struct, frozen=True, order=True, cache_hash=True, gc=False):

@@ -53,6 +53,7 @@ class Write(msgspec.Struct, gc=False):
     """Set by deciding, if work is due: the revision whose timers go before this write."""
     stage: bool = True
     """False if the write is of no use unless its caller gets the answer."""
+    by: str | None = None
 
     @property
     def can_be_staged(self) -> bool:

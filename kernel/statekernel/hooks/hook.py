@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from statekernel.core.definition import Definition
+from statekernel.core.names import agent_label
 from statekernel.hooks.hosts import STOPS, Host
 from statekernel.hooks.inputs import Call
 from statekernel.hooks.projects import Place
@@ -42,6 +43,8 @@ class Hook:
         self.event: str = "PostToolUseFailure" if self.failed else call.origin.event
         self.session_id: str = call.session_id
         self.agent_id: str | None = call.agent_id
+        self.by: str = agent_label(self.host, self.session_id, self.agent_id)
+        """What the commits of this hook's stores are labelled with."""
         self.tool_name: str | None = call.tool_name
         self.tool_input: dict[str, Any] = call.tool_input
         self.raw: dict[str, Any] = call.raw
@@ -110,7 +113,8 @@ class Hook:
         """As `sk.open`, but for this hook's workspace and time. It is closed after the handler."""
         if instance is None:
             instance = default_instance(definition.lifetime, lambda: self.workspace)
-        return self._opened.enter_context(self._stores.open(definition, instance, self._shared_key))
+        store = self._stores.open(definition, instance, self.by, self._shared_key)
+        return self._opened.enter_context(store)
 
     def __repr__(self) -> str:
         return f"<Hook {self.event} from {self.host}>"

@@ -67,7 +67,7 @@ class HookStores:
         self._local: list[LocalBackend] = []
 
     def open(
-        self, definition: Definition[S, E], instance: str, shared_key: str | None = None
+        self, definition: Definition[S, E], instance: str, by: str, shared_key: str | None = None
     ) -> Store[S, E]:
         """`shared_key` is one that an earlier report of this tool call had, with other input."""
 
@@ -75,7 +75,9 @@ class HookStores:
             timed = self._wrap(backend)
             return timed if shared_key is None else _SharedKeyBackend(timed, shared_key)
 
-        return _TimedStore(self._opener(definition, instance, wrap), self.time_left)
+        handle = self._opener(definition, instance, wrap)
+        handle.by = by
+        return _TimedStore(handle, self.time_left)
 
     def stage_unfinished(self) -> Staged | None:
         """Keep the writes that are under way, as the process is about to end."""

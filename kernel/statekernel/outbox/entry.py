@@ -14,7 +14,9 @@ from statekernel.core.writes import TimeLimit, Write
 T = TypeVar("T")
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Entry(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
     url: str
     """A worker's, or the location of the storage that a hook opened."""
     address: Address
@@ -29,11 +31,11 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     state: bytes | None
     seconds: float
     staged_at: int
+    by: str | None = None
 
     def write(self, deadline: TimeLimit) -> Write:
-        return Write(
-            self.kind, deadline, self.events, self.state, self.key, self.expected, actor=self.actor
-        )
+        what = self.events, self.state, self.key, self.expected
+        return Write(self.kind, deadline, *what, actor=self.actor, by=self.by)
 
     def pack(self) -> bytes:
         return seal(self)

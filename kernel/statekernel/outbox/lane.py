@@ -98,6 +98,7 @@ class Lane:
             state=write.state,
             seconds=max(budgets.seconds, write.deadline.remaining()),
             staged_at=clock.now(),
+            by=write.by,
         )
 
     def _make_room(self, write: Write) -> None:

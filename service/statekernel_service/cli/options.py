@@ -10,6 +10,9 @@ State = Annotated[str, Argument(metavar="STATE", help="The state's name, such as
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do it without asking.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen, and change nothing.")]
+By = Annotated[
+    str | None, Option("--by", metavar="LABEL", help="Record this as who made the commit.")
+]
 Instance = Annotated[
     str | None, Option("--instance", "-i", metavar="NAME", help="The instance of the state.")
 ]

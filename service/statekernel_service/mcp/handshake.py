@@ -23,8 +23,14 @@ class _Request(msgspec.Struct, tag_field="method"):
     id: int | str
 
 
+class _Client(msgspec.Struct, frozen=True):
+    name: str = ""
+    version: str = ""
+
+
 class _Offer(msgspec.Struct, rename="camel"):
     protocol_version: Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"]
+    client_info: _Client = _Client()
 
 
 class _Initialize(_Request, tag="initialize"):
@@ -71,7 +77,8 @@ def answer(source: TextIO, sink: TextIO, instructions: str) -> tuple[Any, Any]:
     version = request.params.protocol_version
     reply(lists_change=False, protocolVersion=version, serverInfo=_IDENTITY)
     # The server asks nothing of a client, so it needs none of its capabilities.
-    params = {"protocolVersion": version, "capabilities": {}, "clientInfo": _IDENTITY}
+    client = request.params.client_info
+    params: object = {"protocolVersion": version, "capabilities": {}, "clientInfo": client}
     repeated = _line(id=_REPEATED, method="initialize", params=params)
     return _Requests(repeated, source), _Answers(sink)
 

@@ -9,7 +9,9 @@ from typing import Any
 import msgspec
 
 from statekernel import Definition, StateError, Unavailable
+from statekernel.core.names import agent_label
 from statekernel.hooks import runs
+from statekernel.hooks.hosts import HOSTS
 from statekernel.hooks.projects import Session, recorded_session, session_in
 from statekernel.paths import discovery
 from statekernel.paths.locations import find_root, setting
@@ -44,6 +46,14 @@ class Project:
             if told.session_id:
                 self._session_id = told.session_id
                 self._repository = next(iter(told.turn.workspaces), None) if told.turn else None
+
+    def label(self, host: str) -> str:
+        """As the session's hooks have it. Where the host names no session, this process is one."""
+        session = self._session_id
+        # A host that Claude Code started inherits its variable.
+        if host == "claude" or (session is None and host not in HOSTS):
+            session = setting("CLAUDE_CODE_SESSION_ID")
+        return agent_label(host, session or f"mcp-{os.getpid()}")
 
     def workspace(self) -> str:
         return self._session().current_workspace()

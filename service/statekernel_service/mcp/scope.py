@@ -6,7 +6,8 @@ from typing import Any, Self
 import msgspec
 
 from statekernel import Definition, Forbidden, workspace_id
-from statekernel.core.names import Address, address_of
+from statekernel.core.names import Address, address_of, agent_label
+from statekernel.hooks.hosts import HOSTS
 from statekernel.paths.locations import setting
 from statekernel.paths.workspace import default_instance
 from statekernel_service.auth.policy import Caller
@@ -23,11 +24,18 @@ class ClientScope(msgspec.Struct, frozen=True):
     """Whether a call may name another instance."""
     project: Project | None = None
     """Known to a server that one agent's session started."""
+    name: str = ""
+    """What the client calls itself."""
 
     def for_request(self, meta: Mapping[str, Any] | None) -> Self:
         if self.project is not None:
             self.project.note(meta)
         return self
+
+    @property
+    def by(self) -> str:
+        host = next((each for each in HOSTS if each in self.name.lower()), self.name[:64] or "mcp")
+        return self.project.label(host) if self.project else agent_label(host, None)
 
     def address(self, definition: Definition[Any, Any], named: str | None = None) -> Address:
         self.caller.check_state(definition.name)

@@ -112,6 +112,8 @@ class _Handlers:
         try:
             with _typed_faults(OutcomeUnknown if self._tools.writes(call.name) else Unavailable):
                 client = self._client_of(context)
+                if introduced := context.session.client_params:
+                    client = msgspec.structs.replace(client, name=introduced.client_info.name)
                 result = await self._tools.call(client, call.name, call.arguments or {})
             failed = False
         except StateError as error:

@@ -193,7 +193,9 @@ class Tools:
             raise invalid_event(event, mismatch) from None
         backend = await self.stores.open(client.caller, client.address(definition, given.instance))
         events = [(event, payload)]
-        write = events_write(definition.budgets, events, given.key, given.expected_revision)
+        write = events_write(
+            definition.budgets, events, given.key, given.expected_revision, by=client.by
+        )
         if given.dry_run:
             return excerpts.of_preview(await backend.call(backend.preview, write))
         receipt = wire.Receipt.of((await backend.write_async(write))[0])

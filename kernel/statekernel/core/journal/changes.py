@@ -33,6 +33,7 @@ class Change(msgspec.Struct, frozen=True):
     key: str | None
     actor: str
     committed_at: datetime
+    by: str | None = None
 
     def __repr__(self) -> str:
         what = self.event or self.kind
@@ -68,6 +69,7 @@ class PageQuery(msgspec.Struct, frozen=True, gc=False):
 
 
 def to_change(record: CommitRecord, commit: Commit) -> Change:
+    actor, _, by = commit.actor.partition("\n")
     return Change(
         record.revision,
         cursor_of(record.revision, record.digest),
@@ -77,6 +79,7 @@ def to_change(record: CommitRecord, commit: Commit) -> Change:
         raw.parse(commit.payload),
         raw.parse(commit.patch),
         commit.key,
-        commit.actor,
+        actor,
         to_datetime(commit.committed_at),
+        by or None,
     )

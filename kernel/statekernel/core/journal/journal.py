@@ -58,6 +58,7 @@ class Commit(msgspec.Struct, array_like=True, gc=False):
     patch: Raw
     key: str | None
     actor: str
+    """The role and, after a newline, any `by`. So a reader that knows no `by` still copies it."""
     work: Raw
 
 

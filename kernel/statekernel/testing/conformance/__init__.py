@@ -19,6 +19,7 @@ from statekernel.testing.conformance.effects import Effects
 from statekernel.testing.conformance.harness import DriverHarness, Harness, WorkerHarness
 from statekernel.testing.conformance.history import History
 from statekernel.testing.conformance.keys import Keys
+from statekernel.testing.conformance.labels import Labels
 from statekernel.testing.conformance.maintenance import Maintenance
 from statekernel.testing.conformance.payloads import Payloads, StoredPayloads
 from statekernel.testing.conformance.previews import Previews
@@ -39,8 +40,12 @@ class _DurableWork(Effects, Timers, WorkQueues, Previews, Consumers):
     pass
 
 
+class _Past(History, Labels):
+    pass
+
+
 class StoreConformance(
-    _DurableWork, Writes, Keys, History, Budgets, Upgrades, Maintenance, Payloads, Queries, Awaiting
+    _DurableWork, Writes, Keys, _Past, Budgets, Upgrades, Maintenance, Payloads, Queries, Awaiting
 ):
     """What a store does on any backend. A subclass supplies a `harness` fixture."""
 

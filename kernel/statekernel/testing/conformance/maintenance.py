@@ -13,7 +13,8 @@ def fill(store: sk.Store[Shelf, ShelfEvent], count: int) -> list[str]:
     """Commit keyed events that span several snapshots. Gives each revision's cursor."""
     events = [Put(str(n % 7), "x" * 400, n) for n in range(1, count + 1)]
     start = store.read().cursor
-    return [start, *(store.dispatch(event, key=f"k{event.rank}").cursor for event in events)]
+    receipts = [store.dispatch(each, key=f"k{each.rank}", by=each.id) for each in events]
+    return [start, *(receipt.cursor for receipt in receipts)]
 
 
 class Maintenance:

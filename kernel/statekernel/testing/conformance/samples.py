@@ -44,7 +44,11 @@ class Nap(msgspec.Struct):
     seconds: float
 
 
-ShelfEvent = Put | Take | Note | Misbehave | Nap
+class Sign(msgspec.Struct):
+    """Replies with `ctx.by`."""
+
+
+ShelfEvent = Put | Take | Note | Misbehave | Nap | Sign
 
 
 def reduce_shelf(state: Shelf, event: ShelfEvent, ctx: sk.Context) -> None:
@@ -61,6 +65,8 @@ def reduce_shelf(state: Shelf, event: ShelfEvent, ctx: sk.Context) -> None:
             ctx.skip()
         case Note():
             state.note = event.value
+        case Sign():
+            ctx.reply(ctx.by)
         case Nap():
             time.sleep(event.seconds)
         case Misbehave():
@@ -98,7 +104,14 @@ def rank_of(state: Shelf, id: str) -> int:
 
 
 def define_shelf(name: str, **options: Any) -> sk.Definition[Shelf, ShelfEvent]:
-    events = {"put": Put, "take": Take, "note": Note, "misbehave": Misbehave, "nap": Nap}
+    events = {
+        "put": Put,
+        "take": Take,
+        "note": Note,
+        "misbehave": Misbehave,
+        "nap": Nap,
+        "sign": Sign,
+    }
     return sk.define_state(
         name, schema=Shelf, initial=Shelf(), events=events, reduce=reduce_shelf, **options
     )

@@ -17,7 +17,7 @@ from statekernel import BudgetExceeded, InvalidInput, OutcomeUnknown, StateError
 from statekernel.backends.requests import position
 from statekernel.core.document import raw
 from statekernel.core.journal.reports import Copied, Migrated, Progress, Pruned, Verified
-from statekernel.core.names import check_name
+from statekernel.core.names import check_by, check_name
 from statekernel.engine.maintenance.transfer import addresses_in, import_lines, lines_of
 from statekernel_client import wire
 from statekernel_service.api.download import Download
@@ -50,7 +50,8 @@ LARGEST_IMPORT = 16 << 30
 async def migrate(request: Request) -> Response:
     """Commit the migration to the served version, if one is due."""
     backend, body = await read_arguments(request, wire.MigrateRequest)
-    return json_response(await asyncio.to_thread(backend.migrate, dry_run=body.dry_run))
+    by = body.by and check_by(body.by)
+    return json_response(await asyncio.to_thread(backend.migrate, dry_run=body.dry_run, by=by))
 
 
 @router.post("/prune", **documented(Pruned, body=wire.PruneRequest))

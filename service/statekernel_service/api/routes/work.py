@@ -38,32 +38,38 @@ class ClaimRequest(actions.ClaimEffect):
     wait: _Wait = 0
     key: wire.Key = None
     timeout: wire.Timeout = None
+    by: wire.By = None
 
 
 class ExtendRequest(actions.ExtendLease):
     key: wire.Key = None
     timeout: wire.Timeout = None
+    by: wire.By = None
 
 
 class ResolveRequest(actions.ResolveEffect):
     """A `result` or an `error`. The lease is the key."""
 
     timeout: wire.Timeout = None
+    by: wire.By = None
 
 
 class FireRequest(actions.FireTimers):
     key: wire.Key = None
     timeout: wire.Timeout = None
+    by: wire.By = None
 
 
 class ReleaseRequest(actions.ReleaseWork):
     key: wire.Key = None
     timeout: wire.Timeout = None
+    by: wire.By = None
 
 
 class DiscardRequest(actions.DiscardWork):
     key: wire.Key = None
     timeout: wire.Timeout = None
+    by: wire.By = None
 
 
 _Body = (
@@ -148,7 +154,7 @@ async def _commit(request: Request, backend: ServedBackend, body: _Body) -> wire
     # The action alone is what a key remembers, so a retry may have another timeout or wait.
     bare: actions.Action = msgspec.convert(body, type(body).__mro__[1], from_attributes=True)
     key = None if isinstance(body, ResolveRequest) else writes.key_of(request, body.key)
-    write = work_write(backend.defined().budgets, bare, key, body.timeout)
+    write = work_write(backend.defined().budgets, bare, key, body.timeout, body.by)
     return (await writes.commit(request, backend, write))[0]
 
 

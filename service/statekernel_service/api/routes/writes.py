@@ -71,7 +71,8 @@ async def preview(request: Request) -> Response:
     backend = backend_of(request)
     budgets = backend.defined().budgets
     body = await read_event_body(request, budgets, _PREVIEW)
-    write = events_write(budgets, [(body.event, bytes(body.payload))], timeout=body.timeout)
+    events = [(body.event, bytes(body.payload))]
+    write = events_write(budgets, events, timeout=body.timeout, by=body.by)
     return json_response(await backend.call(backend.preview, write))
 
 
@@ -87,8 +88,10 @@ def _large_body(budgets: Budgets) -> int:
     return 4 * max(budgets.replayable("state_bytes"), budgets.event_bytes)
 
 
-def _terms(request: Request, body: wire.Request) -> tuple[str | None, At | None, float | None]:
-    return key_of(request, body.key), body.expected_revision, body.timeout
+def _terms(
+    request: Request, body: wire.Request
+) -> tuple[str | None, At | None, float | None, str | None]:
+    return key_of(request, body.key), body.expected_revision, body.timeout, body.by
 
 
 def key_of(request: Request, in_body: str | None) -> str | None:

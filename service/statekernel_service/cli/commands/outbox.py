@@ -45,6 +45,7 @@ class _Listed(msgspec.Struct):
     events: list[dict[str, str | msgspec.Raw]] = []
     state: msgspec.Raw | None = None
     expected_revision: str | None = None
+    by: str | None = None
 
 
 class _Sender(RemoteSender):
@@ -143,6 +144,7 @@ def _describe(folder: Folder, slot: Slot) -> _Listed | None:
         [{"event": name, "payload": msgspec.Raw(payload)} for name, payload in entry.events],
         None if entry.state is None else msgspec.Raw(entry.state),
         None if entry.expected is None else str(entry.expected),
+        entry.by,
     )
 
 

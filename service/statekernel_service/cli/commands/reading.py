@@ -119,7 +119,8 @@ def cells(change: Change) -> list[str]:
         what = change.event or f"({change.kind})"
         payload = output.cut(raw.encode(change.payload).decode()) if change.event else "-"
     when = output.moment(change.committed_at)
-    return [str(change.revision), when, change.actor, what, change.key or "-", payload]
+    who = change.actor if change.by is None else f"{change.actor} ({change.by})"
+    return [str(change.revision), when, who, what, change.key or "-", payload]
 
 
 def _newest_first(

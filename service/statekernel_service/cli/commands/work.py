@@ -47,6 +47,7 @@ def list_(
 @work_app.command()
 def release(
     state: options.State,
+    by: options.By = None,
     module: options.Module = None,
     instance: options.Instance = None,
     url: options.Url = None,
@@ -54,7 +55,7 @@ def release(
 ) -> None:
     """Let held work run, and deliver again the events that the reducer failed on."""
     with SelectedState(state, instance, url, module).needing_code("work release") as selected:
-        done = _act(selected, actions.ReleaseWork())
+        done = _act(selected, actions.ReleaseWork(), by)
     text = f"Released {raw.parse(done.reply)} effect(s) and timer(s)."
     output.report(wire.Receipt.of(done), text, as_json)
 
@@ -63,6 +64,7 @@ def release(
 def discard(
     state: options.State,
     id: Annotated[str, Argument(metavar="ID", help="As `work list` shows it.")],
+    by: options.By = None,
     yes: options.Yes = False,
     module: options.Module = None,
     instance: options.Instance = None,
@@ -76,7 +78,7 @@ def discard(
         raise InvalidInput(f"ID is not one that `work list` shows: {error}") from None
     with SelectedState(state, instance, url, module).needing_code("work discard") as selected:
         output.confirm([f"Discard {id} of {selected.stored()}, without telling the reducer."], yes)
-        done = _act(selected, action)
+        done = _act(selected, action, by)
     output.report(wire.Receipt.of(done), f"Discarded {id}, as revision {done.revision}.", as_json)
 
 
@@ -95,10 +97,10 @@ def fire(
     output.report(wire.Receipt.of(done), text, as_json)
 
 
-def _act(selected: SelectedState, action: actions.Action) -> Outcome:
+def _act(selected: SelectedState, action: actions.Action, by: str | None = None) -> Outcome:
     backend = selected.open()
     with authors_code():
-        return backend.write(work_write(selected.budgets, action))[0]
+        return backend.write(work_write(selected.budgets, action, by=by))[0]
 
 
 def print_work(effects: list[PendingEffect], timers: list[PendingTimer]) -> None:

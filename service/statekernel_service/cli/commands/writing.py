@@ -8,6 +8,7 @@ from typer import Argument, Option
 from statekernel import InvalidInput
 from statekernel.backends.requests import events_write, position, reset_write
 from statekernel.core.document import raw
+from statekernel.core.names import check_by
 from statekernel.core.writes import Write
 from statekernel.paths.workspace import peek_workspace_id
 from statekernel_client import wire
@@ -36,6 +37,7 @@ def dispatch(
     key: Key = None,
     expected_revision: Expected = None,
     timeout: Timeout = None,
+    by: options.By = None,
     dry_run: options.DryRun = False,
     module: options.Module = None,
     instance: options.Instance = None,
@@ -47,7 +49,7 @@ def dispatch(
         raise InvalidInput("--dry-run tries the event on the head: drop --key, --expected-revision")
     with SelectedState(state, instance, url, module).needing_code("dispatch") as selected:
         events = [(arguments.text(event, "EVENT"), arguments.json_value(payload, "the payload"))]
-        write = events_write(selected.budgets, events, *_terms(key, expected_revision), timeout)
+        write = events_write(selected.budgets, events, *_terms(key, expected_revision), timeout, by)
         (_preview if dry_run else _commit)(selected, write, as_json)
 
 
@@ -56,6 +58,7 @@ def reset(
     key: Key = None,
     expected_revision: Expected = None,
     timeout: Timeout = None,
+    by: options.By = None,
     yes: options.Yes = False,
     module: options.Module = None,
     instance: options.Instance = None,
@@ -71,12 +74,13 @@ def reset(
             counts = f"{pending.effect_count} pending effect(s) and {pending.timer_count} timer(s)"
             plan.append(f"Its {counts} will never run.")
         output.confirm([*plan, "Its history and keys are kept."], yes)
-        write = reset_write(selected.budgets, None, *_terms(key, expected_revision), timeout)
+        write = reset_write(selected.budgets, None, *_terms(key, expected_revision), timeout, by)
         _commit(selected, write, as_json)
 
 
 def migrate(
     state: options.State,
+    by: options.By = None,
     dry_run: options.DryRun = False,
     module: options.Module = None,
     instance: options.Instance = None,
@@ -89,7 +93,9 @@ def migrate(
         authors_code(),
     ):
         address = selected.stored()
-        done = selected.open(address).migrate(dry_run=dry_run)
+        done = selected.open(address).migrate(
+            dry_run=dry_run, by=None if by is None else check_by(by)
+        )
     if as_json:
         output.print_json(done)
     elif done.from_version == done.to_version:
