@@ -78,6 +78,29 @@ export class Caller {
     return answered(response.text().then(this.parse), signal, "gave no whole JSON answer");
   }
 
+  /** As `request`, but it fails once nothing has arrived for `silence` seconds. */
+  async read(method, path, body, signal, silence) {
+    const limit = new AbortController();
+    const abort = () => limit.abort(signal.reason);
+    let watchdog;
+    function expectMore(chunk, onward) {
+      onward?.enqueue(chunk);
+      clearTimeout(watchdog);
+      watchdog = later(silence, () => limit.abort(new Unanswered(`has not answered for ${silence} s`)));
+    }
+    try {
+      signal?.throwIfAborted();
+      signal?.addEventListener("abort", abort);
+      expectMore();
+      const response = await this.open(method, path, encode(body), limit.signal);
+      const watched = new Response(response.body?.pipeThrough(new TransformStream({ transform: expectMore })));
+      return await answered(watched.text().then(this.parse), limit.signal, "gave no whole JSON answer");
+    } finally {
+      clearTimeout(watchdog);
+      signal?.removeEventListener("abort", abort);
+    }
+  }
+
   /** A successful response, with its body unread. */
   async open(method, path, body, signal) {
     // Anything else, put after the URL, could name another host and take the token there.

@@ -1,6 +1,7 @@
 // What a program does with one instance. No member needs `this`, so each can be passed alone.
 
 import { dispatch } from "./statekernel-dispatch.js";
+import { watchHead } from "./statekernel-head.js";
 import { invalidInput } from "./statekernel-http.js";
 import { checkQuery, watchQuery } from "./statekernel-query.js";
 import { Replica } from "./statekernel-replica.js";
@@ -13,13 +14,13 @@ export function pathOf(state, instance) {
   return `/v1/states/${encodeURIComponent(state)}/${encodeURIComponent(instance)}`;
 }
 
-export function createStore(caller, stream, state, instance) {
+export function createStore(caller, stream, silence, state, instance) {
   const path = pathOf(state, instance);
   const replica = new Replica(stream, state, instance);
   const get = (route, parameters, signal) => {
     const given = Object.entries(parameters).filter(([, value]) => value != null);
     const query = given.length ? `?${new URLSearchParams(given)}` : "";
-    return caller.request("GET", path + route + query, undefined, { signal });
+    return caller.read("GET", path + route + query, undefined, signal, silence);
   };
   // While the stream or any one member is held, the replica is, and so it keeps its store.
   replica.store = {
@@ -30,12 +31,13 @@ export function createStore(caller, stream, state, instance) {
       dispatch(caller, `${path}/dispatch`, event, payload, options),
     async query(name, args, { revision, signal } = {}) {
       checkQuery(name, args);
-      return caller.request("POST", `${path}/query/${name}`, { args: args ?? {}, revision }, { signal });
+      return caller.read("POST", `${path}/query/${name}`, { args: args ?? {}, revision }, signal, silence);
     },
     watchQuery(name, args, listener) {
       checkQuery(name, args);
       return watchQuery(stream, { state, instance, query: name, args }, listener);
     },
+    watchHead: (listener) => watchHead(stream, { state, instance }, listener),
     getSnapshot: () => replica.snapshot,
     subscribe: (listener) => replica.listen("snapshot", listener),
     onChange: (listener) => replica.listen("change", listener),

@@ -1,14 +1,17 @@
-// One connection for all the replicas and queries that someone listens to. It is always opened from
-// the replicas' cursors, and an abandoned one is not read again, so no commit is lost or doubled.
+// One connection for all the replicas, heads and queries that someone listens to. It is always
+// opened from their cursors, and an abandoned one is not read again, so no commit is lost or doubled.
 
 import { eventReader } from "./statekernel-events.js";
 import { StateError, Unanswered, errorOf, later } from "./statekernel-http.js";
+import { pollPause, takeSlot } from "./statekernel-slots.js";
 
 // In seconds.
 const GATHER = 0.01;
 const FIRST_PAUSE = 0.1;
 const LONGEST_PAUSE = 5;
 const REFUSED_PAUSE = 30;
+
+const POLLED = Symbol();
 
 export class SharedStream {
   #caller;
@@ -53,6 +56,11 @@ export class SharedStream {
     const failure = await this.#listen(members, connection).catch((error) => error);
     connection.abort();
     if (connection !== this.#connection) return;
+    if (failure === POLLED) {
+      clearTimeout(this.#retry);
+      this.#pause = FIRST_PAUSE;
+      return this.#retryIn(pollPause());
+    }
     // A connection that opens only to fail must not restart the backoff.
     if (performance.now() - began > 2000 * LONGEST_PAUSE) this.#pause = FIRST_PAUSE;
     clearTimeout(this.#retry);
@@ -60,7 +68,7 @@ export class SharedStream {
     if (failure) for (const member of members) member.disconnect(failure);
   }
 
-  /** Resolves if every member was dropped, and otherwise rejects with why the stream ended. */
+  /** Resolves if every member was dropped or was `POLLED`, and otherwise rejects with why it ended. */
   async #listen(members, connection) {
     const { signal } = connection;
     let watchdog;
@@ -68,14 +76,19 @@ export class SharedStream {
       clearTimeout(watchdog);
       watchdog = later(this.#silence, () => connection.abort(new Unanswered("has gone silent")));
     };
+    const changeSlot = () => this.reopen();
     try {
       expectMore();
-      const body = `{"instances":[${members.map((member) => member.item).join()}]}`;
+      globalThis.document?.addEventListener("visibilitychange", changeSlot);
+      const once = Boolean(globalThis.location) && !(await takeSlot(signal));
+      const items = members.map((member) => member.item).join();
+      const body = `{"instances":[${items}]${once ? ',"once":true' : ""}}`;
       const reader = (await this.#caller.open("POST", "/v1/stream", body, signal)).body.getReader();
       const eventsIn = eventReader();
       let current;
       for (let following = members.length; following > 0; ) {
         const { done, value } = await reader.read();
+        if (done && once) return POLLED;
         if (done) throw new Unanswered("ended the stream");
         expectMore();
         for (const { event, data } of eventsIn(value)) {
@@ -86,6 +99,7 @@ export class SharedStream {
           if (event === "change") current.advance(content);
           if (event === "snapshot" || event === "resync") current.replace(content);
           if (event === "answer") current.answer(content, data);
+          if (event === "head") current.move(content);
           if (event === "dropped") {
             following -= 1;
             this.#drop(members[content.index], errorOf(content.problem));
@@ -97,6 +111,7 @@ export class SharedStream {
       throw reason instanceof StateError ? reason : new Unanswered("broke off the stream");
     } finally {
       clearTimeout(watchdog);
+      globalThis.document?.removeEventListener("visibilitychange", changeSlot);
     }
   }
 

@@ -36,6 +36,12 @@ export type QuerySnapshot<Value = unknown> = Readonly<
   | (Partial<Answer<Frozen<Value>>> & { connected: false; error: StateError })
 >;
 
+/** `reason` is set in the one call that finds the cursor before it gone from the history. */
+export type HeadSnapshot = Readonly<
+  | { revision: number; cursor: string; reason?: string; connected: true; error: undefined }
+  | { revision?: number; cursor?: string; reason?: undefined; connected: false; error: StateError }
+>;
+
 /** The types of one query's arguments and of its value. */
 export interface Query {
   args: object;
@@ -132,6 +138,8 @@ export interface Store<
     args: Queries[Name]["args"],
     listener: (snapshot: QuerySnapshot<Queries[Name]["result"]>) => void,
   ): Unsubscribe;
+  /** Called at once, and whenever the head or the connection changes. It downloads no state. */
+  watchHead(listener: (head: HeadSnapshot) => void): Unsubscribe;
   getSnapshot(): Snapshot<State>;
   subscribe(listener: (snapshot: Snapshot<State>) => void): Unsubscribe;
   onChange(listener: (change: Change<Events>) => void): Unsubscribe;
@@ -165,7 +173,7 @@ export interface ConnectOptions {
   token?: string;
   /** Reads each answer and streamed event; `JSON.parse` by default. */
   parse?: (text: string) => unknown;
-  /** Seconds without a byte after which the stream counts as dead; 40 by default. */
+  /** Seconds without a byte after which the stream, or a store's read, counts as dead; 40 by default. */
   silence?: number;
 }
 

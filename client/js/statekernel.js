@@ -24,7 +24,7 @@ export function connect({ url, token, parse, silence = SILENCE_SECONDS } = {}) {
       const path = pathOf(state, instance);
       const known = stores.get(path)?.deref();
       if (known) return known;
-      const store = createStore(caller, stream, state, instance);
+      const store = createStore(caller, stream, silence, state, instance);
       stores.set(path, new WeakRef(store));
       unused.register(store, path);
       return store;

@@ -87,23 +87,32 @@ class QueryRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tru
 
 
 class Followed(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """An instance, and either the revision or cursor to resume after, or a query to watch."""
+    """An instance, and either the revision or cursor to resume after, or a query to watch.
+
+    With `head`, only the head's position is sent, and neither the state nor the commits.
+    """
 
     state: str
     instance: str
     after: At | None = None
     query: str | None = None
     args: Raw = msgspec.field(default_factory=lambda: NULL)
+    head: bool = False
 
     def __post_init__(self) -> None:
         if self.query is not None and self.after is not None:
             raise ValueError("give `after` or `query`, not both")
+        if self.query is not None and self.head:
+            raise ValueError("give `head` or `query`, not both")
         if self.query is None and self.args != NULL:
             raise ValueError("`args` goes with `query`")
 
 
 class StreamRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """With `once`, the stream ends when it has sent what there is now."""
+
     instances: Annotated[list[Followed], Meta(min_length=1, max_length=MOST_INSTANCES)]
+    once: bool = False
 
 
 class ConsumerRequest(msgspec.Struct, forbid_unknown_fields=True):

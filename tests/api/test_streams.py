@@ -9,7 +9,7 @@ import pytest
 import statekernel as sk
 from api.calls import bare_request, events, put, subscribers, until, write_lock
 from api.served import Put
-from api.shared_stream import shared_events
+from api.shared_stream import attributed, shared_events
 
 
 def test_with_no_cursor_a_snapshot_comes_first(http, path):
@@ -183,3 +183,30 @@ def test_a_shared_stream_takes_from_one_to_a_thousand_instances(http, instance):
     for count in 0, 1001:
         body = {"instances": [{"state": "test.shelf", "instance": instance}] * count}
         assert http.post("/v1/stream", json=body).json()["code"] == "invalid-input"
+
+
+def sent_once(http, instance, **item):
+    body = {"instances": [{"state": "test.shelf", "instance": instance, **item}], "once": True}
+    return [event[1:] for event in attributed(http.post("/v1/stream", json=body).iter_lines())]
+
+
+def test_a_stream_asked_once_ends_when_it_has_caught_up(http, path, instance):
+    puts = [{"event": "put", "payload": {"id": "a"}}] * 250
+    http.post(f"{path}/batch", json={"events": puts})
+    assert [c["revision"] for _, c in sent_once(http, instance, after=1)] == [*range(2, 251)]
+    assert sent_once(http, instance, after=250) == []
+    assert sent_once(http, instance) == [("snapshot", http.get(path).json())]
+
+
+def test_a_head_is_sent_alone_and_says_when_the_history_is_another(http, path, instance):
+    def head_after(cursor):
+        [(name, head)] = sent_once(http, instance, head=True, after=cursor)
+        assert name == "head"
+        return head
+
+    empty, first = head_after(None)["cursor"], put(http, path).json()["cursor"]
+    assert head_after(empty) == head_after(first) == {"revision": 1, "cursor": first}
+    http.delete(path)
+    assert head_after(first) == {"revision": 0, "cursor": empty, "reason": "cursor-invalid"}
+    put(http, path, "other")
+    assert head_after(first)["reason"] == "cursor-invalid"

@@ -177,6 +177,32 @@ test("a silent connection is given up, and a pruned cursor resyncs", async (t) =
   assert.deepEqual([seen.revisions, seen.resyncs], [[], ["revision-pruned"]]);
 });
 
+test("a read that hangs fails, before its answer or in the middle of it", async (t) => {
+  const gateway = await startGateway(t, worker, (reply, response, number) => {
+    if (number === 2) response.writeHead(200, reply.headers).write("{");
+  });
+  const store = tree(connect({ ...gateway, silence: 0.2 }));
+  for (const read of [store.read, store.changes]) {
+    await assert.rejects(read(), { code: "unavailable", message: /has not answered for 0.2 s/ });
+  }
+});
+
+test("a watched head follows commits, and says once that the history is another", async (t) => {
+  const [name, heads] = [fresh(), []];
+  t.after(tree(direct, name).watchHead(({ revision, reason }) => heads.push([revision, reason])));
+  const steps = [
+    () => {},
+    () => post(name, "dispatch", put("a", 1)),
+    () => direct.request("DELETE", `/v1/states/test.tree/${name}`),
+    () => post(name, "dispatch", put("b", 1)),
+  ];
+  for (const [done, step] of steps.entries()) {
+    await step();
+    await until(() => heads.length > done);
+  }
+  assert.deepEqual(heads, [[0, undefined], [1, undefined], [0, "cursor-invalid"], [1, undefined]]);
+});
+
 test("a patch that does not fit is mended by a whole state", async (t) => {
   const gateway = await startGateway(t, worker, (reply, response) => {
     response.writeHead(200, reply.headers);

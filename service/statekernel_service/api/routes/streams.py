@@ -32,13 +32,23 @@ from statekernel_service.catalog.catalog import ServedBackend
 router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["read"])
 
 _EVENTS: dict[str, type] = {"snapshot": wire.Snapshot, "change": Change, "resync": wire.Resync}
+_GAPS = CursorInvalid, RevisionPruned, RevisionUnknown
 _PAGE = 200
 _MOST_SHARED = 4
+_HEAD_SECONDS = 0.02
 shared_router = APIRouter(tags=["read"], dependencies=[Depends(no_query)])
 
 
 class StreamQuery(BaseModel, extra="forbid"):
     after: str | None = Field(None, description="A revision or a cursor. `Last-Event-ID` wins.")
+
+
+class Head(msgspec.Struct, omit_defaults=True):
+    """`reason` is given if the cursor before this one is no longer in the history."""
+
+    revision: int
+    cursor: str
+    reason: str | None = None
 
 
 class _Frames(msgspec.Struct, frozen=True):
@@ -67,7 +77,9 @@ async def answer_events(answers: AsyncGenerator[QueryAnswer, None]) -> AsyncGene
             yield _frame(b"answer", answer.cursor, answer)
 
 
-async def follow(backend: ServedBackend, at: Position | None) -> AsyncGenerator[bytes, None]:
+async def follow(
+    backend: ServedBackend, at: Position | None, *, once: bool = False
+) -> AsyncGenerator[bytes, None]:
     """Runs of whole events, until the worker stops. The first comes at once, and may be empty."""
     with backend.subscription() as (changed, topic):
         first = True
@@ -79,9 +91,34 @@ async def follow(backend: ServedBackend, at: Position | None) -> AsyncGenerator[
             at = frames.end
             if frames.data or first:
                 yield frames.data
+            if once and not frames.more:
+                return
             first = False
             # Neither a read nor a send need wait, so a backlog would keep the loop to itself.
             await (asyncio.sleep(0) if frames.more else changed.wait())
+
+
+async def _follow_head(backend: ServedBackend, at: Position | None) -> AsyncGenerator[bytes, None]:
+    with backend.subscription() as (changed, _):
+        while not backend.stopping:
+            changed.clear()
+            head = await _head_after(backend, at)
+            at = parse_position(head.cursor, "cursor")
+            yield _frame(b"head", head.cursor, head)
+            await asyncio.sleep(_HEAD_SECONDS)  # A burst of commits makes one event.
+            await changed.wait()
+
+
+async def _head_after(backend: ServedBackend, at: Position | None) -> Head:
+    page = await backend.changes_async(PageQuery(None))
+    # Checked second, so that a history replaced between the two reads is reported.
+    try:
+        if at is not None:
+            await backend.changes_async(PageQuery(at, before=Position(at.revision)))
+    except _GAPS as gap:
+        page = await backend.changes_async(PageQuery(None))
+        return Head(page.head, page.cursor, gap.code)
+    return Head(page.head, page.cursor)
 
 
 async def _next_frames(backend: ServedBackend, topic: Topic, at: Position | None) -> _Frames:
@@ -89,7 +126,7 @@ async def _next_frames(backend: ServedBackend, topic: Topic, at: Position | None
         return await _snapshot(backend, topic, None)
     try:
         return await _shared(backend, topic, at, lambda: _changes(backend, topic, at))
-    except (CursorInvalid, RevisionPruned, RevisionUnknown) as gap:
+    except _GAPS as gap:
         return await _snapshot(backend, topic, gap.code)
 
 
@@ -148,7 +185,7 @@ def _frame(event: bytes, cursor: str, body: object) -> bytes:
 
 _DECODER = msgspec.json.Decoder(wire.StreamRequest)
 _BUDGETS = Budgets()
-_DOCUMENTED = documented_stream({**_EVENTS, "answer": QueryAnswer})
+_DOCUMENTED = documented_stream({**_EVENTS, "answer": QueryAnswer, "head": Head})
 _DOCUMENTED["openapi_extra"] = (
     documented(wire.Snapshot, body=wire.StreamRequest)["openapi_extra"]
     | _DOCUMENTED["openapi_extra"]
@@ -160,25 +197,25 @@ async def shared_stream(request: Request) -> Response:
     """Follow many instances. This only reads.
 
     An `instance` event gives an index into `instances`; the `snapshot`, `change` and `resync`
-    events after it are that instance's, or the `answer` events if it names a `query`. A `dropped`
-    event has the `index` of one that cannot be followed, and its `problem`. A `problem` event ends
-    the whole stream.
+    events after it are that instance's, or the `answer` events if it names a `query`, or the `head`
+    events if it asks for those. A `dropped` event has the `index` of one that cannot be followed,
+    and its `problem`. A `problem` event ends the whole stream.
     """
     body = await read_body(request, _DECODER, _BUDGETS, "event_bytes", _BUDGETS.event_bytes)
-    return EventStream(_merged(request, body.instances))
+    return EventStream(_merged(request, body))
 
 
-async def _merged(request: Request, instances: list[wire.Followed]) -> AsyncGenerator[bytes, None]:
+async def _merged(request: Request, body: wire.StreamRequest) -> AsyncGenerator[bytes, None]:
     outgoing: asyncio.Queue[bytes | Exception | None] = asyncio.Queue(1)
 
     async def forward(index: int, followed: wire.Followed) -> None:
         try:
-            await _forward(request, index, followed, outgoing)
+            await _forward(request, index, followed, outgoing, once=body.once)
         except Exception as fault:
             await outgoing.put(fault)
         await outgoing.put(None)
 
-    tasks = [asyncio.create_task(forward(*each)) for each in enumerate(instances)]
+    tasks = [asyncio.create_task(forward(*each)) for each in enumerate(body.instances)]
     try:
         for _ in tasks:
             while (item := await outgoing.get()) is not None:
@@ -195,11 +232,17 @@ async def _forward(
     index: int,
     followed: wire.Followed,
     outgoing: asyncio.Queue[bytes | Exception | None],
+    *,
+    once: bool,
 ) -> None:
     try:
         backend = open_backend(request, followed.state, followed.instance)
-        if followed.query is None:
-            runs = follow(backend, position(followed.after, "after"))
+        after = position(followed.after, "after")
+        is_latest_only = followed.head or followed.query is not None
+        if followed.head:
+            runs = _follow_head(backend, after)
+        elif followed.query is None:
+            runs = follow(backend, after, once=once)
         else:
             args = b"{}" if followed.args == raw.NULL else bytes(followed.args)
             runs = answer_events(backend.answers_async(followed.query, args))
@@ -207,6 +250,8 @@ async def _forward(
             async for run in runs:
                 # Naming the instance apart leaves its events the same bytes for all subscribers.
                 await outgoing.put(b"event: instance\ndata: %d\n\n%b" % (index, run))
+                if once and is_latest_only:
+                    return
     except StateError as error:
         dropped = raw.encode({"index": index, "problem": wire.Problem.of(error)})
         await outgoing.put(b"event: dropped\ndata: %b\n\n" % dropped)
