@@ -25,8 +25,8 @@ export function createStore(caller, stream, silence, state, instance) {
   // While the stream or any one member is held, the replica is, and so it keeps its store.
   replica.store = {
     read: ({ revision, pointer, signal } = {}) => get("", { revision, pointer }, signal),
-    changes: ({ after, before, limit, newestFirst, signal } = {}) =>
-      get("/changes", { after, before, limit, newest_first: newestFirst }, signal),
+    changes: ({ after, before, limit, newestFirst, path: pointer, signal } = {}) =>
+      get("/changes", { after, before, limit, newest_first: newestFirst, path: pointer }, signal),
     dispatch: (event, payload, options) =>
       dispatch(caller, `${path}/dispatch`, event, payload, options),
     async query(name, args, { revision, signal } = {}) {

@@ -98,6 +98,8 @@ export interface ChangesOptions extends Abortable {
   before?: Position;
   limit?: number;
   newestFirst?: boolean;
+  /** Only the commits that changed something at, under or above this JSON pointer. */
+  path?: string;
 }
 
 export interface DispatchOptions {

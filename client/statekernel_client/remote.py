@@ -286,6 +286,8 @@ class RemoteBackend:
             target += f"&before={query.before}"
         if query.newest_first:
             target += "&newest_first=true"
+        if query.path is not None:
+            target += f"&path={quote(query.path)}"
         waiting, patience = Deadline(wait), self._time().seconds
 
         def attempt() -> Attempt:

@@ -148,8 +148,9 @@ class AsyncStore(Generic[S, E]):
         before: At | None = None,
         limit: int = 100,
         newest_first: bool = False,
+        path: str | None = None,
     ) -> Page:
-        query = page_query(after, before, limit, newest_first)
+        query = page_query(after, before, limit, newest_first, path)
         return await self._handle.backend().changes_async(query)
 
     def watch(

@@ -166,9 +166,13 @@ class Store(Generic[S, E]):
         before: At | None = None,
         limit: int = 100,
         newest_first: bool = False,
+        path: str | None = None,
     ) -> Page:
-        """A page of history: from revision 0 on, or with `newest_first` from the head back."""
-        return self._handle.backend().changes(page_query(after, before, limit, newest_first))
+        """A page of history: from revision 0 on, or with `newest_first` from the head back.
+
+        With `path`, only the commits that changed something at, under or above that JSON pointer.
+        """
+        return self._handle.backend().changes(page_query(after, before, limit, newest_first, path))
 
     def watch(self, *, after: At | None = None, timeout: float | None = None) -> Iterator[Change]:
         """Every commit after `after`, or else after the head at this call: once each, in order.

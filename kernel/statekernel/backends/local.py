@@ -339,7 +339,11 @@ class LocalBackend(Instance):
     def _page(self, query: PageQuery) -> Page:
         with self.engine.driver.reader() as reader:
             record = history.read_head(reader, self.address) or self.head(reader).record
-            return history.page(reader, self.address, record, query)
+            if query.path is None or record.revision == record.oldest:
+                return history.page(reader, self.address, record, query)
+        loop_guard.leave_loop()
+        found = self.engine.path_indexes.page(self.address, query, record.revision - record.oldest)
+        return found or self._page(query)
 
     def _finish(self, job: Job) -> list[Outcome]:
         outcomes = job.outcomes()

@@ -66,10 +66,14 @@ def work_write(
     return write
 
 
-def page_query(after: At | None, before: At | None, limit: int, newest_first: bool) -> PageQuery:
+def page_query(
+    after: At | None, before: At | None, limit: int, newest_first: bool, path: str | None
+) -> PageQuery:
     """From revision 0 on, or with `newest_first` from the head back."""
     start = 0 if after is None and not newest_first else after
-    return PageQuery(position(start, "after"), limit, newest_first, position(before, "before"))
+    return PageQuery(
+        position(start, "after"), limit, newest_first, position(before, "before"), path
+    )
 
 
 class Follower:

@@ -20,6 +20,7 @@ from statekernel.paths.locations import ignored_settings, read_model_folder
 
 if TYPE_CHECKING:
     from statekernel.core.journal.reports import InstanceSummary
+    from statekernel.engine.path_indexes import PathIndexes
     from statekernel.engine.read_models import ReadModels
 
 R = TypeVar("R")
@@ -50,6 +51,7 @@ class Engine:
         self.deferred: set[Address] | None = None
         """A hook's, for the instances whose read model or snapshot it leaves to another process."""
         self._read_models: ReadModels | None = None
+        self._path_indexes: PathIndexes | None = None
         self.slow = loop_guard.SlowStates()
         self.notifier = ChangeNotifier(driver)
         self.committers: dict[object, Any] = {}
@@ -63,12 +65,23 @@ class Engine:
             self._read_models = ReadModels(self.driver, self.heads)
         return self._read_models
 
+    @property
+    def path_indexes(self) -> PathIndexes:
+        if self._path_indexes is None:
+            from statekernel.engine.path_indexes import PathIndexes  # Most hooks never need it.
+
+            self._path_indexes = PathIndexes(self.driver)
+        return self._path_indexes
+
     def remove_read_models(self, addresses: Iterable[Address]) -> None:
-        """Call it with each removal of history, as a read model may still hold what that held."""
+        """Call it with each removal of history, as they and path indexes may hold what it held."""
         for address in addresses:
             folder = read_model_folder(self.driver.location, address.state)
-            if self._read_models is not None or (self.driver.durable and os.path.isdir(folder)):
+            has_files = self.driver.durable and os.path.isdir(folder)
+            if has_files or self._read_models is not None:
                 self.read_models.remove(address)
+            if has_files or self._path_indexes is not None:
+                self.path_indexes.remove(address)
 
     def publish(self, moved: list[tuple[Append, Head]]) -> None:
         for append, head in moved:
@@ -126,6 +139,7 @@ class Engine:
         self.notifier.close()
         for committer in self.committers.values():
             committer.close()
-        if self._read_models is not None:
-            self._read_models.close()
+        for derived in (self._read_models, self._path_indexes):
+            if derived is not None:
+                derived.close()
         self.driver.close()

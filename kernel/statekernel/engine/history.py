@@ -1,6 +1,6 @@
 """Reading an instance's past from snapshots and patches. No reducer runs, and all is verified."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from statekernel.core import keys
 from statekernel.core.cursor import MARK_BYTES, MAX_REVISION, Position, cursor_of
@@ -85,15 +85,27 @@ def catch_up(reader: Reader, address: Address, base: Revision, number: int) -> R
     return revision
 
 
-def page(reader: Reader, address: Address, head: HeadRecord, query: PageQuery) -> Page:
+def has_digest(reader: Reader, address: Address, number: int, digest: bytes) -> bool:
+    return [commit.digest for commit in reader.commits(address, number, number)] == [digest]
+
+
+def _range_of(
+    reader: Reader, address: Address, head: HeadRecord, query: PageQuery
+) -> tuple[Position, int]:
+    """The place that the query starts after, whose mark is not yet checked, and its last commit."""
     after = query.after or Position(head.oldest if query.newest_first else head.revision)
     check_retained(address, after, head.oldest, head.revision)
-    first, last = after.revision, head.revision
-    if query.before is not None:
-        if query.before.mark:
-            check_retained(address, query.before, head.oldest, head.revision)
-            check_mark(address, query.before, _digest(reader, address, head, query.before.revision))
-        last = max(first, min(last, query.before.revision - 1))
+    if query.before is None:
+        return after, head.revision
+    if query.before.mark:
+        check_retained(address, query.before, head.oldest, head.revision)
+        check_mark(address, query.before, _digest(reader, address, head, query.before.revision))
+    return after, max(after.revision, min(head.revision, query.before.revision - 1))
+
+
+def page(reader: Reader, address: Address, head: HeadRecord, query: PageQuery) -> Page:
+    after, last = _range_of(reader, address, head, query)
+    first = after.revision
     if query.newest_first:
         first = max(first, last - query.limit)
     last = min(last, first + query.limit)
@@ -105,8 +117,7 @@ def page(reader: Reader, address: Address, head: HeadRecord, query: PageQuery) -
     # The commit before the page comes along, as the page's first digest is checked against it.
     anchor, *records = _span(reader, address, first, last, reverse=query.newest_first)
     changes = _changes(address, anchor, records)
-    if records[-1].revision == head.revision and records[-1].digest != head.digest:
-        raise damaged(address, "its head does not match its last commit")
+    _check_end(address, head, records[-1])
     if after.mark:
         at_anchor = anchor.revision == after.revision
         digest = anchor.digest if at_anchor else _digest(reader, address, head, after.revision)
@@ -116,13 +127,46 @@ def page(reader: Reader, address: Address, head: HeadRecord, query: PageQuery) -
     return Page(changes, head.revision, changes[-1].cursor)
 
 
+def page_among(
+    reader: Reader,
+    address: Address,
+    head: HeadRecord,
+    query: PageQuery,
+    select: Callable[[PageQuery, int, int], list[int]],
+) -> Page:
+    """A page of the revisions that `select` gives from a range, in the query's order.
+
+    One that has all that are left ends where the range does, so the next need not look there.
+    """
+    after, last = _range_of(reader, address, head, query)
+    if after.mark:
+        check_mark(address, after, _digest(reader, address, head, after.revision))
+    wanted, changes, room = select(query, after.revision, last), list[Change](), PAGE_BYTES
+    for number in wanted:
+        anchor, record = _span(reader, address, number - 1, number)
+        changes += _changes(address, anchor, [record])
+        _check_end(address, head, record)
+        if (room := room - len(record.body)) <= 0:
+            break
+    if changes and (query.newest_first or room <= 0 or len(changes) == query.limit):
+        return Page(changes, head.revision, changes[-1].cursor)
+    end = after.revision if query.newest_first else last
+    return Page(changes, head.revision, cursor_of(end, _digest(reader, address, head, end)))
+
+
+def _check_end(address: Address, head: HeadRecord, record: CommitRecord) -> None:
+    if record.revision == head.revision and record.digest != head.digest:
+        raise damaged(address, "its head does not match its last commit")
+
+
 def page_of(append: Append | None, query: PageQuery) -> Page | None:
     """The page that follows a cursor, if it is exactly the commits that were just appended."""
     if append is None or (before := append.expected) is None or query.before or query.newest_first:
         return None
     records = append.commits
     if (
-        query.after != Position(before.revision, before.digest[:MARK_BYTES])
+        query.path is not None
+        or query.after != Position(before.revision, before.digest[:MARK_BYTES])
         or not 0 < len(records) <= query.limit
         or sum(len(record.body) for record in records) >= PAGE_BYTES
     ):

@@ -70,19 +70,16 @@ def _from_model(
         models = engine.read_models
         if (found := models.open(reader, address, definition, record)) is None:
             return []
-    (model, revision), answer = found, []
-    try:
+    model, revision = found
+
+    def serve() -> tuple[list[R], bool]:
         is_built = not (needs_indexes and model.lacks_index(definition.state_codec.large))
         is_head = revision.digest == record.digest
-        if is_built and (is_head or (at is None and models.confirm(address, revision))):
-            answer = [use(head_of(record, summary, revision).revision)]
-    except BaseException:
-        if not model.failed:
-            raise
-    finally:
-        lacked_index = models.release(address, model)[1]
-    if model.failed:  # Whatever `use` made of that.
-        return []
+        if not (is_built and (is_head or (at is None and models.confirm(address, revision)))):
+            return [], False
+        return [use(head_of(record, summary, revision).revision)], model.index_use()[1]
+
+    [(answer, lacked_index)] = models.use(address, model, serve) or [([], False)]
     if lacked_index:
         refresh(instance)
     return answer
@@ -175,11 +172,10 @@ def _take_snapshot(instance: Instance) -> None:
     snapshot = journal.write_snapshot(address, revision)
     with engine.turn([address]) as turn:
         head = history.read_head(turn, address)
-        commits = turn.commits(address, revision.number, revision.number)
         if not head or head.oldest >= revision.number:
             return
         # If less is owed now, another writer has taken one meanwhile.
         backlog = journal.read_head(address, head).backlog - weight
-        if backlog >= 0 and [commit.digest for commit in commits] == [revision.digest]:
+        if backlog >= 0 and history.has_digest(turn, address, revision.number, revision.digest):
             amended = journal.amend_head(address, head, backlog=backlog)
             turn.append([Append(address, head, amended, snapshots=[snapshot])])

@@ -32,15 +32,10 @@ def decide_large(
     if wants_model := wants_model and not models.prefers_memory(address, summary.size, is_loaded):
         loop_guard.leave_loop()
         if found := models.for_write(turn, address, definition, record):
-            model, head = found[0], head_of(record, summary, found[1])
-            try:
-                decided = decide(msgspec.structs.replace(head, is_on_disk=True))
-            except BaseException:
-                if not model.failed:
-                    raise
-            finally:
-                used_index, lacked_index = models.release(address, model)
-            if not model.failed:  # Otherwise it is void, whatever the reducer made of that.
+            model = found[0]
+            head = msgspec.structs.replace(head_of(record, summary, found[1]), is_on_disk=True)
+            if answer := models.use(address, model, lambda: (decide(head), model.index_use())):
+                [(decided, (used_index, lacked_index))] = answer
                 if used_index:
                     models.prefer_model(address)
                 return decided, lacked_index

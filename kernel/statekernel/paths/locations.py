@@ -72,8 +72,18 @@ def common_folder() -> str:
 def read_model_folder(location: str, state: str) -> str:
     """Beside a SQLite store. For any other, in this machine's state root."""
     if os.path.isfile(location):
-        return f"{location}-{READ_MODELS}"
+        return read_models_beside(location)
     return os.path.join(find_root(state).path, READ_MODELS, path_digest(location))
+
+
+def read_models_beside(database: str) -> str:
+    return f"{database}-{READ_MODELS}"
+
+
+def remove_read_models_beside(database: str) -> None:
+    import shutil  # No hook needs it.
+
+    shutil.rmtree(read_models_beside(database), ignore_errors=True)
 
 
 def every_root(name: str | None) -> list[Root]:

@@ -1,4 +1,4 @@
-"""A read model's SQLite database: opening it, and telling when it cannot be trusted.
+"""A derived SQLite database: opening it, and telling when it cannot be trusted.
 
 Every page has a checksum. Whatever goes wrong with the database is `Unusable`, and the caller
 then turns to the journal. A checkpoint can leave pages of several revisions in the database, which
@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, ClassVar
 from zlib import crc32
 
 import apsw
@@ -50,15 +50,15 @@ class Collection(msgspec.Struct, array_like=True):
 
 
 class Contents(msgspec.Struct, array_like=True, dict=True):
-    """Which revision the database holds, and all of that revision but its entries."""
+    """Which revision the database holds, and in a read model all of it but its entries."""
 
     revision: int
     digest: bytes
     oldest: int
-    version: int
-    fields: dict[str, bytes | Collection]
-    work: bytes
-    is_whole: bool
+    version: int = 0
+    fields: dict[str, bytes | Collection] = {}
+    work: bytes = b""
+    is_whole: bool = True
 
     @cached_property
     def work_queue(self) -> WorkQueue:
@@ -89,6 +89,9 @@ def remove(path: str) -> None:
 
 class Database:
     """One connection, for one call at a time. With no `path` it is in memory."""
+
+    tables: ClassVar[str]
+    """The SQL that creates what a kind of database has besides its `Contents`."""
 
     def __init__(self, path: str | None, *, create: bool = False) -> None:
         self.path = path
@@ -121,9 +124,7 @@ class Database:
             self._sqlite.reserve_bytes(None, _CHECKSUM_BYTES)
             self._sqlite.execute(
                 "CREATE TABLE contents (stamp INTEGER, checksum INTEGER, body BLOB);"
-                "CREATE TABLE unindexed (name TEXT, tried INTEGER, seq INTEGER,"
-                " PRIMARY KEY (name, tried, seq)) WITHOUT ROWID;"
-                f"PRAGMA user_version={_FORMAT}; PRAGMA journal_mode=wal"
+                f"{self.tables}; PRAGMA user_version={_FORMAT}; PRAGMA journal_mode=wal"
             ).fetchall()
         if self.path is not None:
             # Damage to the header could have turned the checksums off.
@@ -206,6 +207,9 @@ class Database:
     def end(self) -> None:
         if self._sqlite.in_transaction:
             self.all("ROLLBACK")
+
+    def finish_reading(self) -> None:
+        self.end()
 
     def close(self) -> None:
         if self._sqlite is not None:

@@ -13,6 +13,10 @@ from statekernel.read_model.entries import Entries, revision_of
 class ReadModel(Database):
     """Each step is a transaction, so a kill loses one step at most."""
 
+    tables = (
+        "CREATE TABLE unindexed (name TEXT, tried INTEGER, seq INTEGER,"
+        " PRIMARY KEY (name, tried, seq)) WITHOUT ROWID"
+    )
     _shown: tuple[Contents, list[Entries]] | None = None
 
     def revision(self, contents: Contents) -> Revision:
@@ -21,15 +25,16 @@ class ReadModel(Database):
         self._shown = contents, collections
         return revision
 
-    def finish_reading(self) -> tuple[bool, bool]:
-        """Gives whether an index was wanted, and whether one that was wanted is not built."""
-        used = lacked = False
+    def index_use(self) -> tuple[bool, bool]:
+        """Whether the reading so far wanted an index, and whether it wanted one not yet built."""
+        shown = self._shown[1] if self._shown else []
+        return any(each.used_index for each in shown), any(each.lacked_index for each in shown)
+
+    def finish_reading(self) -> None:
         for entries in self._shown[1] if self._shown else ():
-            used, lacked = used or entries.used_index, lacked or entries.lacked_index
             entries.close()
         self._shown = None
-        self.end()
-        return used, lacked
+        super().finish_reading()
 
     def lacks_index(self, large: list[LargeField]) -> bool:
         """While it is being read."""

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from statekernel.drivers.sqlite import moved
 from statekernel.drivers.sqlite.backup import SUFFIXES
-from statekernel.paths.locations import READ_MODELS
+from statekernel.paths.locations import read_models_beside
 
 _ASIDE = r"-aside-\d{8}T\d{6}Z-[0-9a-f]{8}(-wal|-shm|-gate|-turn|\.jsonl)?"
 _MOVED = f"{moved.MARKER}|({moved.UNFINISHED}|{moved.FINISHED})(-wal|-shm)?"
@@ -32,13 +32,11 @@ def files_of(database: str) -> list[str]:
     if not os.path.isdir(folder):
         return []
     file = re.escape(name) + f"({'|'.join([*SUFFIXES, _ASIDE, _MOVED])})"
+    folders = f"{re.escape(name)}{_SCRATCH}|{re.escape(read_models_beside(name))}"
     with os.scandir(folder) as entries:
         return sorted(
             entry.path
             for entry in entries
             if (entry.is_file(follow_symlinks=False) and re.fullmatch(file, entry.name))
-            or (
-                entry.is_dir(follow_symlinks=False)
-                and re.fullmatch(f"{re.escape(name)}({_SCRATCH}|-{READ_MODELS})", entry.name)
-            )
+            or (entry.is_dir(follow_symlinks=False) and re.fullmatch(folders, entry.name))
         )

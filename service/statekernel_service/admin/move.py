@@ -5,7 +5,6 @@ for new. One rename then closes the old store before the copy, whose work is liv
 """
 
 import os
-import shutil
 from collections.abc import Callable
 from contextlib import closing, suppress
 
@@ -29,7 +28,7 @@ from statekernel.engine import history
 from statekernel.engine.engine import Engine
 from statekernel.engine.maintenance import transfer
 from statekernel.paths.files import rename
-from statekernel.paths.locations import READ_MODELS
+from statekernel.paths.locations import remove_read_models_beside
 from statekernel_service.admin import damage
 
 
@@ -140,7 +139,7 @@ def _finish(path: str, server: Engine) -> int:
         backup.fold_log(closed)
     except StateError as error:
         raise type(error)(f"{error.message}. So {moved.advice(path)}", **error.details) from None
-    shutil.rmtree(f"{path}-{READ_MODELS}", ignore_errors=True)
+    remove_read_models_beside(path)
     rename(closed, path + moved.FINISHED)
     return len(names)
 

@@ -67,6 +67,10 @@ class Changes(Arguments):
     before: Annotated[At, Meta(description="A revision or a cursor to stop short of.")] = None
     limit: Annotated[int, Meta(ge=1, le=200)] = 20
     newest_first: bool = False
+    path: Annotated[
+        str | None,
+        Meta(description="Only the commits that changed this JSON pointer, such as /tasks/a."),
+    ] = None
 
 
 def readable(message: bytes) -> bytes:

@@ -231,6 +231,6 @@ class Tools:
     async def _changes(
         self, client: ClientScope, definition: Definition[Any, Any], given: Changes
     ) -> Json:
-        query = page_query(given.after, given.before, given.limit, given.newest_first)
+        query = page_query(given.after, given.before, given.limit, given.newest_first, given.path)
         backend = await self.stores.open(client.caller, client.address(definition, given.instance))
         return excerpts.of_page(await backend.changes_async(query))

@@ -1,5 +1,6 @@
 """Commits as readers of the history see them, and the question that picks a page of them."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -13,11 +14,20 @@ from statekernel.errors import InvalidInput
 
 MAX_LIMIT = 10_000
 PAGE_BYTES = 4 << 20
+_LONGEST_PATH = 4000  # It must fit in a URL.
 
 
 def check_limit(limit: int) -> None:
     if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
         raise InvalidInput(f"limit is a whole number from 1 to {MAX_LIMIT}")
+
+
+def _check_path(path: str) -> None:
+    with suppress(UnicodeEncodeError):
+        if isinstance(path, str) and len(path.encode()) <= _LONGEST_PATH:
+            raw.pointer_tokens(path)
+            return
+    raise InvalidInput(f"path is a JSON pointer of at most {_LONGEST_PATH} bytes of UTF-8")
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -59,9 +69,13 @@ class PageQuery(msgspec.Struct, frozen=True, gc=False):
     limit: int = 100
     newest_first: bool = False
     before: Position | None = None
+    path: str | None = None
+    """Only the commits that touched this JSON pointer."""
 
     def __post_init__(self) -> None:
         check_limit(self.limit)
+        if self.path is not None:
+            _check_path(self.path)
 
     def following(self, page: Page) -> "PageQuery":
         """The same question about what came after `page`."""

@@ -16,7 +16,7 @@ from statekernel.drivers.sqlite.failures import translated
 from statekernel.drivers.sqlite.file_lock import GATE, TURN, FairFileLock, set_mark
 from statekernel.errors import Corrupt, DeadlineExceeded, InvalidInput, Unavailable
 from statekernel.paths.files import open_private_file, rename, sync
-from statekernel.paths.locations import READ_MODELS
+from statekernel.paths.locations import remove_read_models_beside
 
 LOGS = ("-wal", "-shm")
 _DRAFTS = ("-new", "-new-journal", "-new-wal", "-new-shm")
@@ -141,7 +141,7 @@ def install(draft: str, path: str) -> None:
     If the store opens, this is one commit to it. If not, the file is swapped, and open stores
     follow because its log goes too.
     """
-    shutil.rmtree(f"{path}-{READ_MODELS}", ignore_errors=True)
+    remove_read_models_beside(path)
     if database.identity(path) is not None:
         with (
             suppress(Corrupt),

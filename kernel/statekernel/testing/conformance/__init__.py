@@ -21,6 +21,7 @@ from statekernel.testing.conformance.history import History
 from statekernel.testing.conformance.keys import Keys
 from statekernel.testing.conformance.labels import Labels
 from statekernel.testing.conformance.maintenance import Maintenance
+from statekernel.testing.conformance.paths import Paths
 from statekernel.testing.conformance.payloads import Payloads, StoredPayloads
 from statekernel.testing.conformance.previews import Previews
 from statekernel.testing.conformance.queries import Queries
@@ -40,7 +41,7 @@ class _DurableWork(Effects, Timers, WorkQueues, Previews, Consumers):
     pass
 
 
-class _Past(History, Labels):
+class _Past(History, Labels, Paths):
     pass
 
 

@@ -38,6 +38,9 @@ class ChangesQuery(BaseModel, extra="forbid"):
     before: str | None = Field(None, description="A revision or a cursor to stop short of.")
     limit: int = Field(100, ge=1, le=MAX_LIMIT)
     newest_first: bool = False
+    path: str | None = Field(
+        None, description="Only commits that changed something at, under or above this pointer."
+    )
     wait: float = Field(
         0, ge=0, le=wire.LONGEST_WAIT, description="Seconds to wait if the page would be empty."
     )
@@ -77,6 +80,7 @@ async def changes(request: Request, query: Annotated[ChangesQuery, Query()]) -> 
         query.before,
         query.limit,
         query.newest_first,
+        query.path,
     )
     if query.after == "head":
         page = msgspec.structs.replace(page, after=None)

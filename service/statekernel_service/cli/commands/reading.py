@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated
 
+from msgspec.structs import replace
 from typer import Argument, Option
 
 from statekernel.backends.base import Backend
 from statekernel.backends.requests import position
-from statekernel.core.cursor import Position
 from statekernel.core.document import raw
 from statekernel.core.document.diff import diff_documents
 from statekernel.core.journal.changes import Change, PageQuery
@@ -43,14 +43,18 @@ def log(
     limit: Annotated[int, Option("--limit", "-n", min=1, max=2**62, help="How many.")] = 20,
     after: options.After = None,
     before: Annotated[str | None, Option(metavar="N", help="Only commits before this.")] = None,
+    path: Annotated[
+        str | None, Option(metavar="POINTER", help="Only commits that changed this part.")
+    ] = None,
     instance: options.Instance = None,
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
     """List commits, newest first."""
-    bounds = position(after, "--after"), position(before, "--before")
+    start, end = position(after, "--after"), position(before, "--before")
+    query = PageQuery(start, min(limit, PAGE), True, end, path and arguments.text(path, "--path"))
     with SelectedState(state, instance, url) as selected:
-        changes = islice(_newest_first(selected.open(), *bounds, min(limit, PAGE)), limit)
+        changes = islice(_newest_first(selected.open(), query), limit)
         if as_json:
             for change in changes:
                 output.print_json(change)
@@ -123,9 +127,7 @@ def cells(change: Change) -> list[str]:
     return [str(change.revision), when, who, what, change.key or "-", payload]
 
 
-def _newest_first(
-    backend: Backend, after: Position | None, before: Position | None, size: int
-) -> Iterator[Change]:
-    while (page := backend.changes(PageQuery(after, size, True, before))).changes:
+def _newest_first(backend: Backend, query: PageQuery) -> Iterator[Change]:
+    while (page := backend.changes(query)).changes:
         yield from page.changes
-        before = position(page.cursor, "cursor")
+        query = replace(query, before=position(page.cursor, "cursor"))
