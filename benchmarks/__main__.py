@@ -50,6 +50,7 @@ CASES = {
     "hook-plugin": hooks.plugin,
     "hook-http": hooks.http,
     "query-start": queries.new_processes,
+    "entry-history": queries.entry_history,
     "query-warm": queries.warm,
     "query-hooks": queries.hooks,
     "subscribers": subscribers.subscribers,

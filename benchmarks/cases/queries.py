@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from functools import partial
 from itertools import accumulate, islice
 from pathlib import Path
@@ -42,6 +43,7 @@ name, words = sys.argv[1:]
 with sk.open(tracker, instance="bench") as store:
     assert (done := {
         "entry": lambda: store.part("issues", "i7", kind=Issue),
+        "history": lambda: store.changes(path="/issues/i7").changes,
         "top": lambda: store.query(ready).value,
         "search": lambda: store.query(search, words).value,
         "edit": lambda: store.dispatch(Edited("i7", title=os.urandom(8).hex())).revision,
@@ -86,7 +88,7 @@ class Tracker:
         self.root = run.folder.resolve() / str(entries)
         self.env = {**os.environ, "STATEKERNEL_STATE_ROOT": str(self.root)}
         self.env["PYTHONPATH"] = os.getcwd()
-        self.memory = {name: [] for name in CALLS}
+        self.memory = defaultdict(list)
         self._script = script(run, "ours.py", OURS)
         with self.open() as store:
             for events in issues(entries), edits(edited, entries):
@@ -142,6 +144,20 @@ def new_processes(run):
             yield Row(label, "ms", found["large"], "plain SQLite, FTS5", found["plain"])
         more = max(max(large.memory[name]) - median(small.memory[name]) for name in CALLS)
         yield Row(f"new process, most memory over ten, at {entries:,}", "MB", [more], at_most=15)
+
+
+def entry_history(run):
+    entries, edited = run.pick((20_000, 80_000), (300, 100))
+    large, label = (
+        Tracker(run, entries, edited),
+        f"one entry's history of {entries + edited:,} commits",
+    )
+    yield Row(f"{label}, building the index", "ms", [large.in_new_process("history")])
+    turns = {name: partial(large.in_new_process, name) for name in ("history", "entry")}
+    found = run.interleave(turns, 25)
+    yield Row(
+        f"new process, {label}", "ms", found["history"], "a read of it", found["entry"], at_most=1.3
+    )
 
 
 def warm(run):

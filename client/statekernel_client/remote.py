@@ -199,6 +199,10 @@ class RemoteBackend:
                 if offset == start:
                     raise
 
+    def delete_payload(self, locator: str) -> bool:
+        route = f"/payloads/{check_locator(locator)}"
+        return self._once("DELETE", route, None, wire.Deleted, changes=True).deleted
+
     def migrate(self, *, dry_run: bool, by: str | None = None) -> Migrated:
         body = wire.MigrateRequest(bool(dry_run), by)
         return self._once("POST", "/migrate", body, Migrated, changes=not dry_run)

@@ -195,6 +195,9 @@ class AsyncStore(Generic[S, E]):
             with suppress(ValueError):
                 chunks.close()
 
+    async def delete_payload(self, ref: "Wanted") -> bool:
+        return await off_loop(self._store.delete_payload, ref)
+
     async def inline_or_put(self, value: AnyStr) -> "AnyStr | PayloadRef":
         return await off_loop(lambda: self._store.inline_or_put(value))
 

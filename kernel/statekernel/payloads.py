@@ -43,6 +43,11 @@ def stream(backend: Backend, address: Address, wanted: Wanted) -> Generator[byte
     return chunks()
 
 
+def delete(backend: Backend, wanted: Wanted) -> bool:
+    locator = wanted if isinstance(wanted, str) else _as_ref(wanted).locator
+    return backend.delete_payload(check_locator(locator))
+
+
 def is_small(value: str | bytes) -> bool:
     if not isinstance(value, str | bytes):
         raise InvalidInput(f"inline_or_put takes str or bytes, not {type(value).__name__}")

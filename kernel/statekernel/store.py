@@ -223,6 +223,12 @@ class Store(Generic[S, E]):
 
         return payloads.stream(self._handle.backend(), self._handle.address, ref)
 
+    def delete_payload(self, ref: Wanted) -> bool:
+        """Remove a payload now, even if something refers to it. Gives whether it was stored."""
+        from statekernel import payloads
+
+        return payloads.delete(self._handle.backend(), ref)
+
     def inline_or_put(self, value: AnyStr) -> AnyStr | PayloadRef:
         """The value itself if it is under 50 KiB, or else a reference to it."""
         from statekernel import payloads

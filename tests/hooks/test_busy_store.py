@@ -209,3 +209,16 @@ def test_a_state_that_the_handler_itself_imports_needs_no_further_hook(plugin, s
         assert b"staged:" in run(path, "lazy", "a").stderr
     wait_for_the_outbox(state_root)
     assert seen() == ["a"]
+
+
+def test_a_hooks_commit_is_by_its_session_even_if_another_hook_sends_it(plugin, state_root):
+    handler = [f"{plugin()}:recorder"]
+    with busy(state_root):
+        launch(handler, sent("claude", "PreToolUse", agent_id="sub"))
+    assert statuses(state_root) == ["staged"]
+    launch(handler, sent("codex", "PreToolUse", session_id="odd\n" + "x" * 200))
+    with sk.open(journal, instance="i", by="mine") as store:
+        store.dispatch(Seen("default"))
+        store.dispatch(Seen("own"), by="other")
+        labels = [change.by for change in store.changes().changes]
+    assert labels == [None, "claude:claude/sub", "codex:odd?" + "x" * 118, "mine", "other"]

@@ -288,6 +288,9 @@ test("a part of an old revision and a page of history can be read", async () => 
   assert.equal((await store.read({ revision: 2, pointer: "/rows/a&b" })).state, 2);
   const { changes, head } = await store.changes({ before: 3, limit: 1, newestFirst: true });
   assert.deepEqual([changes.map((change) => change.revision), head], [[2], 3]);
+  await store.dispatch("put", { id: "c&d", value: 1 }, { by: "a page" });
+  const page = await store.changes({ path: "/rows/c&d" });
+  assert.deepEqual(page.changes.map((change) => [change.revision, change.by]), [[4, "a page"]]);
 });
 
 function watchQuery(t, store, name, args) {

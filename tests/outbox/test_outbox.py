@@ -66,6 +66,13 @@ def test_an_answered_write_leaves_nothing(store, state_root):
     assert os.listdir(state_root / "outbox") == []
 
 
+def test_a_staged_write_keeps_its_label(store):
+    stage(store, "a", by="early")
+    stage(store, "b")
+    store.dispatch(Seen("c"), by="late")
+    assert [change.by for change in store.changes().changes] == ["early", None, "late"]
+
+
 def test_staged_writes_go_first_and_keep_their_keys(store, state_root, worker):
     with pytest.raises(sk.Staged):
         store.reset(timeout=0)

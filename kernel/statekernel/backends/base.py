@@ -112,6 +112,8 @@ class Backend(Protocol):
     def payload_chunks(self, locator: str, offset: int = 0) -> Generator[bytes, None, None]:
         """Each has passed its own checksum. The caller checks the SHA-256 of the whole."""
 
+    def delete_payload(self, locator: str) -> bool: ...
+
     def migrate(self, *, dry_run: bool, by: str | None = None) -> Migrated: ...
 
     def prune(

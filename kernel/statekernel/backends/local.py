@@ -258,6 +258,11 @@ class LocalBackend(Instance):
 
         return chunks_of(self, locator, offset)
 
+    def delete_payload(self, locator: str) -> bool:
+        from statekernel.engine.blobs.store import delete_payload
+
+        return delete_payload(self, locator)
+
     def migrate(self, *, dry_run: bool, by: str | None = None) -> Migrated:
         from statekernel.core.journal.reports import Migrated
 

@@ -75,6 +75,7 @@ RIGHTS = (
     ),
     # Maintenance.
     Right(owner=True, browser=True, calls="verify", routes=("GET ~/verify",)),
+    Right(owner=True, writes=True, calls="delete_payload", routes=("DELETE ~/payloads/{locator}",)),
     Right(owner=True, calls="export", routes=("GET ~/export",)),
     Right(
         owner=True,

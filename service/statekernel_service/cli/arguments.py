@@ -3,6 +3,7 @@
 import re
 import sys
 from datetime import timedelta
+from typing import BinaryIO
 
 import msgspec
 
@@ -20,12 +21,18 @@ def text(argument: str, what: str) -> str:
 
 def json_value(argument: str, what: str) -> bytes:
     """One JSON value as it was spelt, from the argument or, for `-`, from standard input."""
-    if argument != "-":
-        spelt = text(argument, what)
-    elif len(data := sys.stdin.buffer.read(_LONGEST_INPUT + 1)) > _LONGEST_INPUT:
+    if argument == "-":
+        return json_in(sys.stdin.buffer, what)
+    return _checked_json(text(argument, what), what)
+
+
+def json_in(file: BinaryIO, what: str) -> bytes:
+    if len(data := file.read(_LONGEST_INPUT + 1)) > _LONGEST_INPUT:
         raise InvalidInput(f"{what} is longer than {_LONGEST_INPUT} bytes")
-    else:
-        spelt = _decode(data, what)
+    return _checked_json(_decode(data, what), what)
+
+
+def _checked_json(spelt: str, what: str) -> bytes:
     try:
         return bytes(msgspec.json.decode(spelt, type=msgspec.Raw))
     except RecursionError:

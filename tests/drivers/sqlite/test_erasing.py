@@ -90,6 +90,15 @@ def test_an_unused_payload_leaves_nothing_in_the_files(state_root, fixed_clock):
     assert holders(state_root) == []
 
 
+def test_a_deleted_payload_leaves_nothing_in_the_files(state_root):
+    with opened() as store:
+        ref = store.put_payload("x" * 1000 + SECRET * 100)
+        store.dispatch(Add(ref.locator))
+        assert holders(state_root)
+        assert store.delete_payload(ref)
+        assert holders(state_root) == []
+
+
 def test_retention_on_writes_erases_without_a_checkpoint_for_each(state_root, monkeypatch):
     calls, real = [], SqliteTurn.empty_log
     monkeypatch.setattr(SqliteTurn, "empty_log", lambda *a: calls.append(1) or real(*a))

@@ -1,4 +1,4 @@
-"""Putting and loading payloads in constant memory.
+"""Putting, loading and deleting payloads in constant memory.
 
 A turn or a reader lasts for a few chunks at most, and never while a source or a caller is awaited.
 """
@@ -32,6 +32,18 @@ def chunks_of(instance: Instance, locator: str, offset: int) -> Generator[bytes,
         with instance.engine.driver.reader() as reader:
             chunk = blobs.read_chunk(reader.parts, instance.address, manifest, index)
         yield chunk[skip:] if index == first else chunk
+
+
+def delete_payload(instance: Instance, locator: str) -> bool:
+    engine, address = instance.engine, instance.address
+    check_locator(locator)
+    with engine.turn([address]) as turn:
+        head = history.read_head(turn, address)
+        if head is None or (found := blobs.find_manifest(turn.parts, address, locator)) is None:
+            return False
+        change_parts(turn, address, head, forget=blobs.names_of(locator), gained=-found.whole)
+    engine.driver.reclaim()
+    return True
 
 
 class Upload:

@@ -34,6 +34,11 @@ def _all_parts(reader: Reader, harness: Harness) -> list[PartRecord]:
     return reader.parts(Address(SHELF.name, harness.instance), b"", b"\xff", 100)
 
 
+async def _delete(store: sk.AsyncStore[Any, Any], locator: str) -> bool:
+    async with store:
+        return await store.delete_payload(locator)
+
+
 class Payloads:
     def test_every_kind_of_source_comes_back(self, harness: Harness) -> None:
         store = harness.open(SHELF)
@@ -62,6 +67,27 @@ class Payloads:
         assert other.dispatch(Note(f'quoting "{ref.locator}" is fine'), key="k").revision == 1
         store.dispatch(Note(ref))
         assert store.load_payload(store.read().state.note) == b"mine"
+
+    def test_a_deleted_payload_is_gone_and_the_rest_is_whole(self, harness: Harness) -> None:
+        store, other = harness.open(SHELF), harness.open(SHELF, "-other")
+        going, kept = store.put_payload(LARGE), store.put_payload(b"kept")
+        receipt = store.dispatch(Note([going, kept]), key="k")
+        assert [each.delete_payload(going) for each in (other, store, store)] == [
+            False,
+            True,
+            False,
+        ]
+        for use in (store.load_payload, lambda ref: store.dispatch(Note(ref))):
+            with pytest.raises(sk.NotFound):
+                use(going)
+        assert store.dispatch(Note([going, kept]), key="k").replayed
+        assert (store.read().cursor, store.load_payload(kept)) == (receipt.cursor, b"kept")
+        assert store.dispatch(Put("a")).revision == 2
+        with store.fork(f"{store.instance}:fork") as fork:
+            assert (store.verify().payloads, fork.verify().payloads) == (1, 1)
+        assert asyncio.run(_delete(harness.open_async(SHELF), kept.locator))
+        with pytest.raises(sk.InvalidInput):
+            store.delete_payload("../state.db")
 
     def test_bad_sources_and_references_are_refused(self, harness: Harness) -> None:
         store = harness.open(SHELF)

@@ -1,4 +1,4 @@
-"""Putting and getting payloads as raw bytes. A slow peer holds no turn, reader or thread."""
+"""Putting, getting and deleting payloads. A slow peer holds no turn, reader or thread."""
 
 import asyncio
 from typing import Annotated
@@ -11,7 +11,7 @@ from starlette.responses import Response
 from statekernel import InvalidInput, Unavailable
 from statekernel.core.journal.blobs import CHUNK_BYTES, check_size, verified
 from statekernel.core.journal.payload_ref import PayloadRef
-from statekernel_client.wire import BYTES
+from statekernel_client.wire import BYTES, Deleted
 from statekernel_service.api.download import INERT, Download
 from statekernel_service.api.openapi import documented, documented_text
 from statekernel_service.api.requests import backend_of, catalog_of, header, no_query
@@ -68,6 +68,13 @@ async def get_payload(request: Request, query: Annotated[PayloadQuery, Query()])
 async def describe_payload(request: Request) -> Response:
     """The reference that this locator belongs to."""
     return json_response(await _describe(request))
+
+
+@router.delete("/{locator}", dependencies=[Depends(no_query)], **documented(Deleted))
+async def delete_payload(request: Request) -> Response:
+    """Remove the bytes now. References to them stay in the history."""
+    delete = backend_of(request).delete_payload
+    return json_response(Deleted(await asyncio.to_thread(delete, request.path_params["locator"])))
 
 
 async def _describe(request: Request) -> PayloadRef:

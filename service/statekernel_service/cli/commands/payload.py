@@ -1,4 +1,4 @@
-"""`payload put` and `payload get`, in constant memory."""
+"""`payload put`, `payload get` and `payload rm`, in constant memory."""
 
 import sys
 from contextlib import closing
@@ -11,7 +11,11 @@ from statekernel_service.cli import options, output
 from statekernel_service.cli.commands.transfer import input_file
 from statekernel_service.cli.selection import SelectedState
 
-payload = Typer(help="Store and fetch large payloads.", no_args_is_help=True, rich_markup_mode=None)
+payload = Typer(
+    help="Store, fetch and remove large payloads.", no_args_is_help=True, rich_markup_mode=None
+)
+
+Locator = Annotated[str, Argument(metavar="LOCATOR", help="From the payload's reference.")]
 
 
 @payload.command()
@@ -32,7 +36,7 @@ def put(
 @payload.command()
 def get(
     state: options.State,
-    locator: Annotated[str, Argument(metavar="LOCATOR", help="From the payload's reference.")],
+    locator: Locator,
     instance: options.Instance = None,
     url: options.Url = None,
     as_json: options.Json = False,
@@ -49,3 +53,22 @@ def get(
                 raise InvalidInput("a payload is not written to a terminal; redirect or pipe it")
             for chunk in chunks:
                 output.write_bytes(chunk)
+
+
+@payload.command()
+def rm(
+    state: options.State,
+    locator: Locator,
+    yes: options.Yes = False,
+    instance: options.Instance = None,
+    url: options.Url = None,
+    as_json: options.Json = False,
+) -> None:
+    """Remove a payload now, even if the state or its history refers to it."""
+    with SelectedState(state, instance, url) as selected:
+        stored = selected.open(address := selected.stored())
+        size = stored.describe_payload(locator).size
+        plan = f"Remove {locator} ({size} bytes) from {address} in {selected.database.location}."
+        output.confirm([plan, "References to it stay, each with a preview of its start."], yes)
+        deleted = stored.delete_payload(locator)
+    output.report({"deleted": deleted}, f"Removed {locator} from {address}.", as_json)

@@ -14,6 +14,7 @@ from statekernel.paths.workspace import peek_workspace_id
 from statekernel_client import wire
 from statekernel_service.cli import arguments, options, output
 from statekernel_service.cli.commands.reading import print_patch
+from statekernel_service.cli.commands.transfer import input_file
 from statekernel_service.cli.commands.work import print_work
 from statekernel_service.cli.selection import SelectedState, authors_code
 
@@ -55,6 +56,10 @@ def dispatch(
 
 def reset(
     state: options.State,
+    file: Annotated[
+        str | None,
+        Option("--state", metavar="FILE", help="JSON as `get` prints it, or - for standard input."),
+    ] = None,
     key: Key = None,
     expected_revision: Expected = None,
     timeout: Timeout = None,
@@ -65,16 +70,18 @@ def reset(
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
-    """Commit a revision that holds the initial state."""
+    """Commit a revision that holds the initial state, or the one in a file."""
+    given = None if file is None else _state_in(file)
+    target = "its initial state" if given is None else f"the state given ({len(given)} bytes)"
     with SelectedState(state, instance, url, module).needing_code("reset") as selected:
         address = selected.written(peek_workspace_id)
-        plan = [f"Reset {address} in {selected.database.location} to its initial state."]
+        plan = [f"Reset {address} in {selected.database.location} to {target}."]
         pending = selected.open(address).pending(1) if selected.database.holds(address) else None
         if pending and (pending.effect_count or pending.timer_count):
             counts = f"{pending.effect_count} pending effect(s) and {pending.timer_count} timer(s)"
             plan.append(f"Its {counts} will never run.")
         output.confirm([*plan, "Its history and keys are kept."], yes)
-        write = reset_write(selected.budgets, None, *_terms(key, expected_revision), timeout, by)
+        write = reset_write(selected.budgets, given, *_terms(key, expected_revision), timeout, by)
         _commit(selected, write, as_json)
 
 
@@ -107,6 +114,14 @@ def migrate(
         )
         if dry_run:
             _summarise(done.patch)
+
+
+def _state_in(file: str) -> bytes:
+    with input_file(file) as source:
+        given = arguments.json_in(source, "--state")
+    if raw.opener(given) != raw.OBJECT:  # To a worker, `null` would mean the initial state.
+        raise InvalidInput("--state must hold a JSON object, as `statekernel get` prints")
+    return given
 
 
 def _summarise(patch: list[dict[str, object]]) -> None:
