@@ -28,6 +28,7 @@ from statekernel.core.journal.reports import (
     Migrated,
     Progress,
     Pruned,
+    Redacted,
     Verified,
 )
 from statekernel.core.keys import check_key
@@ -35,6 +36,7 @@ from statekernel.core.names import Address, check_name
 from statekernel.core.retention import Retention
 from statekernel.core.writes import Outcome, Write
 from statekernel.errors import InvalidInput, Unavailable
+from statekernel.paths import discovery
 from statekernel_client import wire
 from statekernel_client.connection import PATIENCE, Connection
 from statekernel_client.retry import Poll, RetryingRequest
@@ -42,6 +44,7 @@ from statekernel_client.transport import Attempt
 from statekernel_client.writes import path_of, posting, request_for
 
 if TYPE_CHECKING:
+    from statekernel.core.redaction.secret import Secret
     from statekernel.core.work.pending import Pending, Preview
     from statekernel_client.answers import AnswerStream
 
@@ -215,6 +218,26 @@ class RemoteBackend:
         bounds = None if retention is None else wire.Bounds.of(retention)
         body = wire.PruneRequest(bounds, bool(dry_run))
         return self._once("POST", "/prune", body, Pruned, changes=not dry_run)
+
+    def redact(
+        self, secret: "Secret", *, dry_run: bool, progress: Progress | None = None
+    ) -> Redacted:
+        from statekernel.backends.redacting import check_name as check_instance
+        from statekernel.outbox.folder import Folder
+        from statekernel.outbox.redaction import StagedRedaction
+        from statekernel_client.redacting import with_own_outbox
+
+        check_instance(self._address, secret)
+        body, root = (
+            wire.RedactRequest(secret.text, secret.replacement, dry_run),
+            self.connection.root,
+        )
+        ask = partial(self._once, "POST", "/redact", body, Redacted, changes=not dry_run)
+        worker = discovery.running_worker(root)
+        if worker is not None and worker.is_at(self.connection.url):
+            return ask()
+        staged = StagedRedaction(Folder(root), self, self._address, None)
+        return with_own_outbox(ask, staged, secret, dry_run)
 
     def verify(self, progress: Progress | None = None) -> Verified:
         return self._once("GET", "/verify", None, Verified, changes=False)

@@ -196,6 +196,17 @@ class PruneRequest(msgspec.Struct, forbid_unknown_fields=True):
     dry_run: bool = False
 
 
+class RedactRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """`text` has at least 8 characters."""
+
+    text: str
+    replacement: str = "[removed]"
+    dry_run: bool = False
+
+    def __repr__(self) -> str:
+        return "<RedactRequest>"
+
+
 class ForkRequest(msgspec.Struct, forbid_unknown_fields=True):
     """`to` names the new instance. Without `revision`, the fork is of the head."""
 

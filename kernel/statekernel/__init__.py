@@ -54,7 +54,14 @@ if TYPE_CHECKING:
     from statekernel.consumer import Consumer
     from statekernel.core.find.indexes import Between, Index, TextIndex
     from statekernel.core.journal.payload_ref import PayloadRef
-    from statekernel.core.journal.reports import ConsumerStatus, Info, Migrated, Pruned, Verified
+    from statekernel.core.journal.reports import (
+        ConsumerStatus,
+        Info,
+        Migrated,
+        Pruned,
+        Redacted,
+        Verified,
+    )
     from statekernel.core.work.actions import Claim
     from statekernel.core.work.pending import Pending
     from statekernel.listing import Instance, instances, instances_async
@@ -74,6 +81,7 @@ else:
         "Info": "core.journal.reports",
         "Migrated": "core.journal.reports",
         "Pruned": "core.journal.reports",
+        "Redacted": "core.journal.reports",
         "Verified": "core.journal.reports",
         "Instance": "listing",
         "instances": "listing",
@@ -136,6 +144,7 @@ __all__ = [
     "Prepared",
     "Pruned",
     "Receipt",
+    "Redacted",
     "ReducerFailure",
     "Rejected",
     "Retention",

@@ -22,7 +22,14 @@ from statekernel.backends.requests import At, page_query
 from statekernel.core.definition import Definition
 from statekernel.core.events import Event
 from statekernel.core.journal.changes import Change, Page
-from statekernel.core.journal.reports import ConsumerStatus, Info, Migrated, Pruned, Verified
+from statekernel.core.journal.reports import (
+    ConsumerStatus,
+    Info,
+    Migrated,
+    Pruned,
+    Redacted,
+    Verified,
+)
 from statekernel.core.retention import Retention
 from statekernel.core.writes import Write
 from statekernel.handle import Handle, off_loop
@@ -212,6 +219,11 @@ class AsyncStore(Generic[S, E]):
 
     async def prune(self, retention: Retention | None = None, *, dry_run: bool = False) -> Pruned:
         return await off_loop(self._store.prune, retention, dry_run=dry_run)
+
+    async def redact(
+        self, text: str, replacement: str = "[removed]", *, dry_run: bool = False
+    ) -> Redacted:
+        return await off_loop(self._store.redact, text, replacement, dry_run=dry_run)
 
     async def verify(self) -> Verified:
         return await off_loop(self._store.verify)

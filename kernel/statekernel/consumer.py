@@ -27,11 +27,11 @@ class Consumer:
 
     def changes(self, *, limit: int = 100) -> Page:
         """The first changes that are not acknowledged."""
-        return self._store.changes(after=self.status.cursor, limit=limit)
+        return self._store.changes(after=self._cursor(), limit=limit)
 
     def watch(self, *, timeout: float | None = None) -> Iterator[Change]:
         """The changes that are not acknowledged, then live ones."""
-        return self._store.watch(after=self.status.cursor, timeout=timeout)
+        return self._store.watch(after=self._cursor(), timeout=timeout)
 
     def ack(self, through: Change | Page | At) -> None:
         """Record, durably, that everything up to and including this is dealt with."""
@@ -42,6 +42,13 @@ class Consumer:
     def delete(self) -> bool:
         """Forget the consumer, so that pruning no longer waits for it."""
         return self._handle.backend().delete_consumer(self.status.name)
+
+    def _cursor(self) -> str:
+        """A redaction leaves a consumer at its revision, under another cursor."""
+        for stored in self._handle.backend().consumers():
+            if (stored.name, stored.revision) == (self.status.name, self.status.revision):
+                return stored.cursor
+        return self.status.cursor
 
     def __repr__(self) -> str:
         return f"<Consumer {self.status.name} of {self._handle.address} at {self.status.revision}>"
@@ -58,10 +65,12 @@ class AsyncConsumer:
         return self._consumer.status
 
     async def changes(self, *, limit: int = 100) -> Page:
-        return await self._store.changes(after=self.status.cursor, limit=limit)
+        return await off_loop(self._consumer.changes, limit=limit)
 
-    def watch(self, *, timeout: float | None = None) -> AsyncIterator[Change]:
-        return self._store.watch(after=self.status.cursor, timeout=timeout)
+    async def watch(self, *, timeout: float | None = None) -> AsyncIterator[Change]:
+        after = await off_loop(self._consumer._cursor)
+        async for change in self._store.watch(after=after, timeout=timeout):
+            yield change
 
     async def ack(self, through: Change | Page | At) -> None:
         await off_loop(self._consumer.ack, through)

@@ -31,7 +31,14 @@ from statekernel.results import Answer, QueryCall, Receipt, Snapshot
 if TYPE_CHECKING:  # These are imported on first use, which most hooks never reach.
     from statekernel.consumer import Consumer
     from statekernel.core.journal.payload_ref import PayloadRef
-    from statekernel.core.journal.reports import ConsumerStatus, Info, Migrated, Pruned, Verified
+    from statekernel.core.journal.reports import (
+        ConsumerStatus,
+        Info,
+        Migrated,
+        Pruned,
+        Redacted,
+        Verified,
+    )
     from statekernel.payloads import Source, Wanted
     from statekernel.prepared import Prepared
     from statekernel.work import Work
@@ -256,6 +263,17 @@ class Store(Generic[S, E]):
     def prune(self, retention: Retention | None = None, *, dry_run: bool = False) -> Pruned:
         """Remove what the definition's retention, or this, does not keep, and unused payloads."""
         return self._handle.backend().prune(retention, dry_run=dry_run)
+
+    def redact(
+        self, text: str, replacement: str = "[removed]", *, dry_run: bool = False
+    ) -> Redacted:
+        """Replace a text, such as a secret, in all that is stored of the instance."""
+        from statekernel.core.redaction.secret import Secret
+
+        report = self._handle.backend().redact(Secret(text, replacement), dry_run=bool(dry_run))
+        if not dry_run:
+            self._handle.unpin()
+        return report
 
     def verify(self) -> Verified:
         """Check every commit, snapshot, key and payload. Raises `Corrupt` at the first fault."""

@@ -27,6 +27,7 @@ CALLS = {
     "reset": lambda store: store.reset(),
     "migrate": lambda store: store.migrate(),
     "prune": lambda store: store.prune(),
+    "redact": lambda store: store.redact("a long secret"),
     "delete": lambda store: store.delete(),
 }
 

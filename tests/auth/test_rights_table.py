@@ -53,6 +53,7 @@ MATRIX = {
     "reset": (OWNER, ("POST", "/reset"), None),
     "migrate": (OWNER, ("POST", "/migrate"), None),
     "prune": (OWNER, ("POST", "/prune"), None),
+    "redact": (OWNER, ("POST", "/redact", {"text": "a long secret"}), None),
     "delete": (OWNER, ("DELETE", ""), None),
 }
 

@@ -30,8 +30,10 @@ if TYPE_CHECKING:
         Migrated,
         Progress,
         Pruned,
+        Redacted,
         Verified,
     )
+    from statekernel.core.redaction.secret import Secret
     from statekernel.core.work.pending import Pending, Preview
 
 R = TypeVar("R")
@@ -119,6 +121,10 @@ class Backend(Protocol):
     def prune(
         self, retention: Retention | None, *, dry_run: bool, progress: Progress | None = None
     ) -> Pruned: ...
+
+    def redact(
+        self, secret: Secret, *, dry_run: bool, progress: Progress | None = None
+    ) -> Redacted: ...
 
     def verify(self, progress: Progress | None = None) -> Verified: ...
 

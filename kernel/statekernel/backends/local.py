@@ -40,8 +40,10 @@ if TYPE_CHECKING:
         Migrated,
         Progress,
         Pruned,
+        Redacted,
         Verified,
     )
+    from statekernel.core.redaction.secret import Secret
     from statekernel.core.work.pending import Pending, Preview
     from statekernel.engine.blobs.store import Upload
     from statekernel.engine.consumers import Consumers
@@ -284,6 +286,13 @@ class LocalBackend(Instance):
         self, retention: Retention | None, *, dry_run: bool, progress: Progress | None = None
     ) -> Pruned:
         return self._maintenance().prune(retention, dry_run=dry_run, progress=progress)
+
+    def redact(
+        self, secret: Secret, *, dry_run: bool, progress: Progress | None = None
+    ) -> Redacted:
+        from statekernel.backends.redacting import redact
+
+        return redact(self, self, secret, dry_run, progress)
 
     def verify(self, progress: Progress | None = None) -> Verified:
         return self._maintenance().verify(progress)

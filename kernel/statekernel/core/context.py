@@ -150,8 +150,12 @@ def _seconds(delay: float | timedelta, what: str) -> float:
     return float(seconds)
 
 
+def is_timer_id(id: str) -> bool:
+    return 0 < len(id) <= _LONGEST_ID and id.isprintable()
+
+
 def _timer_id(id: object) -> str:
-    if not isinstance(id, str) or not 0 < len(id) <= _LONGEST_ID or not id.isprintable():
+    if not isinstance(id, str) or not is_timer_id(id):
         raise _misuse(f"a timer's id is 1 to {_LONGEST_ID} printable characters")
     return id
 

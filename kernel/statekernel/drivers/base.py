@@ -159,6 +159,11 @@ class Driver(ABC):
     def reclaim(self) -> None:
         """Give the space of removed records back to the system, if that takes any doing."""
 
+    def erase(self, timeout: float) -> bool:
+        """Optional: leave no byte of a removed record in any file. Gives whether none is left."""
+        self.reclaim()
+        return False
+
     @abstractmethod
     def close(self) -> None: ...
 

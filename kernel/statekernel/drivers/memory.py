@@ -61,6 +61,9 @@ class MemoryDriver(Driver):
     def reclaim(self) -> None:
         """The garbage collector does."""
 
+    def erase(self, timeout: float) -> bool:
+        return True
+
     def close(self) -> None:
         """Other stores may share this memory; it goes with the last reference to it."""
 

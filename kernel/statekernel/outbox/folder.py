@@ -98,7 +98,7 @@ class Folder:
             yield slot, self._ahead(slot, front, deadline)
 
     def put_back(self, slot: Slot, content: bytes, deadline: TimeLimit) -> None:
-        """Add a write from a backup, in its old place and whatever the bounds."""
+        """Add a write from a backup or a redaction, in its old place and whatever the bounds."""
         make_private_folder(self.path)
         with ExitStack() as held:
             with self._lining_up(deadline):
@@ -147,6 +147,11 @@ class Folder:
             os.unlink(self._path_of(slot))
             if not committed:
                 sync_folder(self.path)
+
+    def remove_draft(self, deadline: TimeLimit) -> None:
+        """What a writer left that was killed before its write had a place."""
+        with suppress(FileNotFoundError), self._lining_up(deadline):
+            os.unlink(os.path.join(self.path, _DRAFT))
 
     def _path_of(self, slot: Slot) -> str:
         return os.path.join(self.path, slot.name)

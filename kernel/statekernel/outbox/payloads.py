@@ -32,7 +32,7 @@ def copy_names(entry: Entry) -> dict[str, str]:
     return {locator: f"{lane}-{locator}" for locator in mentioned_in(entry.pack())}
 
 
-def _pieces(copy: IO[bytes]) -> Iterator[bytes]:
+def pieces_of(copy: IO[bytes]) -> Iterator[bytes]:
     copy.seek(_DIGEST_BYTES)
     return iter(partial(copy.read, CHUNK_BYTES), b"")
 
@@ -46,7 +46,7 @@ def put_back(folder: Folder, entry: Entry, backend: Backend) -> bool:
                 backend.describe_payload(locator)
             except NotFound:
                 if copy.read(_DIGEST_BYTES) == file_digest(copy, "sha256").digest():
-                    backend.put_payload(_pieces(copy), locator)
+                    backend.put_payload(pieces_of(copy), locator)
                     any_put = True
     return any_put
 
@@ -68,7 +68,7 @@ def put_with_copy(
             copy.write(digest.digest())
             copy.flush()
             sync(copy)
-            ref = put(_pieces(copy))
+            ref = put(pieces_of(copy))
             os.link(copy.name, os.path.join(folder.copies, f"{lane}-{ref.locator}"))
         sync_folder(folder.copies)
     except _SourceFailed as failure:

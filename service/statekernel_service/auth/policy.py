@@ -90,8 +90,15 @@ RIGHTS = (
     Right(
         owner=True,
         writes=True,
-        calls="reset migrate prune delete",
-        routes=("POST ~/reset", "POST ~/migrate", "POST ~/prune", "DELETE ~", "POST /v1/import"),
+        calls="reset migrate prune redact delete",
+        routes=(
+            "POST ~/reset",
+            "POST ~/migrate",
+            "POST ~/prune",
+            "POST ~/redact",
+            "DELETE ~",
+            "POST /v1/import",
+        ),
     ),
 )
 

@@ -27,9 +27,13 @@ def json_value(argument: str, what: str) -> bytes:
 
 
 def json_in(file: BinaryIO, what: str) -> bytes:
+    return _checked_json(text_in(file, what), what)
+
+
+def text_in(file: BinaryIO, what: str) -> str:
     if len(data := file.read(_LONGEST_INPUT + 1)) > _LONGEST_INPUT:
         raise InvalidInput(f"{what} is longer than {_LONGEST_INPUT} bytes")
-    return _checked_json(_decode(data, what), what)
+    return _decode(data, what)
 
 
 def _checked_json(spelt: str, what: str) -> bytes:

@@ -20,6 +20,7 @@ _COMMANDS = {
     "work": ("work",),
     "consumer": ("consumer",),
     "maintenance": ("fork", "rm", "prune", "verify"),
+    "redact": ("redact",),
     "transfer": ("export", "import"),
     "payload": ("payload",),
     "ledger": ("ledger",),

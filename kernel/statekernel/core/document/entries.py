@@ -211,7 +211,7 @@ class LargeField(ABC):
             unchanged = {bytes(entry) for _, entry in self._pairs(new)}
             for key, entry in self._pairs(stored):
                 if bytes(entry) not in unchanged:
-                    self._check_holds(entry, key)
+                    self.check_holds(entry, key)
             diff(before, after, self._pointer, ops)
         return new
 
@@ -263,7 +263,7 @@ class LargeField(ABC):
             self._proved = entry, [copy]
         return entry
 
-    def _check_holds(self, entry: Raw, key: str | int) -> None:
+    def check_holds(self, entry: Raw, key: str | int) -> None:
         try:
             self._codec.check_holds(entry)
         except CodecError as mismatch:

@@ -321,7 +321,7 @@ class LogField(LargeField):
         lines, shift = stored.fork(), len(head) - start
         for index, value in view._edits.items():
             if start <= index < stop and (new := self._dump(value, index + shift)) != stored[index]:
-                self._check_holds(stored[index], index)
+                self.check_holds(stored[index], index)
                 lines[index] = new
                 diff(stored[index], new, f"{self._pointer}/{index}", ops)
         if stop < length:
@@ -335,7 +335,7 @@ class LogField(LargeField):
             diff_items(*self._replace(lines, 0, start, head, 0), self._pointer, ops, last=False)
         elif start:
             for index in range(start):
-                self._check_holds(stored[index], index)
+                self.check_holds(stored[index], index)
             del lines[:start]
             ops += [Op("remove", f"{self._pointer}/0")] * start
         return lines.seal()
@@ -353,6 +353,6 @@ class LogField(LargeField):
         ]
         for index, entry in enumerate(old, start):
             if id(entry) not in kept:
-                self._check_holds(entry, index)
+                self.check_holds(entry, index)
         lines[start:stop] = new
         return old, new

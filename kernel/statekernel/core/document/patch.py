@@ -15,8 +15,16 @@ from statekernel.core.document.table import Rows
 parse_patch = msgspec.json.Decoder(list[Op]).decode
 
 
-def apply_patch(document: Document, ops: Iterable[Op]) -> Document:
-    """A new document. Operations that do not fit it raise LookupError, TypeError or ValueError."""
+class KeyTaken(Exception):
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+
+def apply_patch(document: Document, ops: Iterable[Op], adds_new_keys: bool = False) -> Document:
+    """A new document. Operations that do not fit it raise LookupError, TypeError or ValueError.
+
+    With `adds_new_keys`, an `add` of a key that is there raises `KeyTaken`. No diff has one.
+    """
     fields: dict[str, Any] = dict(document.fields)
     editing: dict[str, _Collection] = {}
     for op in ops:
@@ -27,11 +35,11 @@ def apply_patch(document: Document, ops: Iterable[Op]) -> Document:
         name = tokens[0]
         if len(tokens) == 1:
             editing.pop(name, None)
-            _edit(fields, name, op)
+            _edit(fields, name, op, adds_new_keys)
             continue
         if name not in editing:
             editing[name] = _Collection(fields[name])
-        editing[name].apply(tokens, op)
+        editing[name].apply(tokens, op, adds_new_keys)
     for name, collection in editing.items():
         fields[name] = collection.seal()
     return Document(fields)
@@ -47,13 +55,13 @@ class _Collection:
         self._entries: Any = entries.fork()
         self._split: dict[Any, Any] = {}
 
-    def apply(self, tokens: list[str], op: Op) -> None:
+    def apply(self, tokens: list[str], op: Op, adds_new_keys: bool) -> None:
         if len(tokens) == 2:
             if isinstance(self._entries, Rows):
                 self._split.pop(tokens[1], None)
             else:
                 self._join()  # The edit may shift the indexes that `_split` is keyed by.
-            _edit(self._entries, tokens[1], op)
+            _edit(self._entries, tokens[1], op, adds_new_keys)
             return
         key = _key(self._entries, tokens[1])
         if key not in self._split:
@@ -64,7 +72,7 @@ class _Collection:
             if isinstance(parent[key], Raw):
                 parent[key] = raw.split(parent[key])
             parent = parent[key]
-        _edit(parent, tokens[-1], op)
+        _edit(parent, tokens[-1], op, adds_new_keys)
 
     def _join(self) -> None:
         for key, parts in self._split.items():
@@ -80,7 +88,7 @@ def _key(parent: Any, token: str) -> Any:
     return token if type(parent) in (dict, Rows) else raw.array_index(token)
 
 
-def _edit(parent: Any, token: str, op: Op) -> None:
+def _edit(parent: Any, token: str, op: Op, adds_new_keys: bool) -> None:
     if op.op == "remove":
         del parent[_key(parent, token)]
         return
@@ -93,5 +101,7 @@ def _edit(parent: Any, token: str, op: Op) -> None:
             parent.append(value)
         else:
             parent.insert(raw.array_index(token), value)
+    elif adds_new_keys and op.op == "add" and token in parent:
+        raise KeyTaken(op.path)
     else:
         parent[_key(parent, token)] = value

@@ -304,13 +304,13 @@ class TableField(LargeField):
             return stored
         rows, proved = stored.fork(), self._proved[0]
         for key in sorted(view._gone):
-            self._check_holds(stored[key], key)
+            self.check_holds(stored[key], key)
             del rows[key]
             ops.append(Op("remove", raw.child_pointer(self._pointer, key)))
         for key, value in view._edits.items():
             if (new := self._dump(value, key)) != (old := stored[key]):
                 if old != proved:
-                    self._check_holds(old, key)
+                    self.check_holds(old, key)
                 rows[key] = new
                 diff(old, new, raw.child_pointer(self._pointer, key), ops)
         for key, value in view._added.items():

@@ -184,8 +184,10 @@ def read_commits(
         yield record, commit
 
 
-def advance(address: Address, base: Revision, records: list[CommitRecord]) -> Revision:
-    """Apply the commits that follow `base`."""
+def advance(
+    address: Address, base: Revision, records: list[CommitRecord], adds_new_keys: bool = False
+) -> Revision:
+    """Apply the commits that follow `base`, as `apply_patch` does."""
     if not records:
         return base
     commits = [commit for _, commit in read_commits(address, base.number, base.digest, records)]
@@ -196,7 +198,7 @@ def advance(address: Address, base: Revision, records: list[CommitRecord]) -> Re
             if commit.work != NO_EDITS:
                 edits |= parse_edits(commit.work, number)
         patches = (parse_patch(commit.patch) for commit in commits)
-        document = apply_patch(base.document, chain.from_iterable(patches))
+        document = apply_patch(base.document, chain.from_iterable(patches), adds_new_keys)
     except (InvalidInput, LookupError, TypeError, ValueError, msgspec.DecodeError):
         raise damaged(address, f"a patch up to commit {last.revision} does not apply") from None
     work_queue = base.work_queue.edited(edits) if edits else base.work_queue

@@ -40,6 +40,30 @@ class Pruned(msgspec.Struct, frozen=True):
     """How many of this instance's payloads and abandoned uploads were removed."""
 
 
+class Redacted(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a text was replaced, or would be. No part of it holds the text."""
+
+    state: str
+    instance: str
+    occurrences: int = 0
+    commits: int = 0
+    """How many changed. So for `replies`, `payloads`, and the `staged` writes in the outbox."""
+    replies: int = 0
+    payloads: int = 0
+    staged: int = 0
+    paths: list[str] = []
+    """The first 100 places: pointers into the state, and the names of other places."""
+    first_changed: int | None
+    """The revision from which cursors are new."""
+    cursor: str | None
+    """The head's afterwards. None if the instance has no commit."""
+    forks: list[str]
+    """The instances that share history with this one, and keep the text."""
+    unreached: list[str] = []
+    """Where else it may still be."""
+    dry_run: bool
+
+
 class Verified(msgspec.Struct, frozen=True):
     """What was checked and found whole."""
 

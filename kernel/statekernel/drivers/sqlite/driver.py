@@ -11,7 +11,7 @@ import apsw
 from statekernel.core.names import Address
 from statekernel.drivers.base import Driver, Reader
 from statekernel.drivers.sqlite import database, disk, moved
-from statekernel.drivers.sqlite.erasing import Eraser
+from statekernel.drivers.sqlite.erasing import URGENT_MILLISECONDS, Eraser
 from statekernel.drivers.sqlite.failures import FAILURES, translate
 from statekernel.drivers.sqlite.file_lock import FairFileLock
 from statekernel.drivers.sqlite.pool import Pool
@@ -115,6 +115,20 @@ class SqliteDriver(Driver):
                 if not turn.shrink():
                     disk.fill_reserve(self.location)
                     return
+
+    def erase(self, timeout: float) -> bool:
+        self.reclaim()
+        if (turn := self.turn((), timeout)) is None:
+            return False
+        with turn:
+            rewritten = turn.rewrite()
+        ends = time.monotonic() + timeout
+        while (left := ends - time.monotonic()) > 0 and (turn := self.turn((), left)):
+            with turn:
+                if turn.empty_log(URGENT_MILLISECONDS):
+                    return rewritten
+            time.sleep(URGENT_MILLISECONDS / 1000)  # Writers go on while a reader holds the log.
+        return False
 
     def close(self) -> None:
         self._eraser.close()

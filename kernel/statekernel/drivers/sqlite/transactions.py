@@ -197,6 +197,14 @@ class SqliteTurn(SqliteReader, Turn):
         self._eraser.erase(self, urgent=True)
         return False
 
+    def rewrite(self) -> bool:
+        """In place of `commit`: write each page anew, as its unused parts can hold old rows."""
+        with suppress(*FAILURES):  # As on a full disk.
+            set_mark(self._pool.path, True)
+            self._execute("ROLLBACK; VACUUM")
+            return True
+        return False
+
     def empty_log(self, milliseconds: int) -> bool:
         """After `commit`, or in its place. It fails if a reader stays for that long."""
         with suppress(*FAILURES):  # The commit stands, and a later attempt will do this.

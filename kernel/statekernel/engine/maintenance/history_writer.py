@@ -1,4 +1,4 @@
-"""Writing a history into a new instance, in bounded memory: for fork, import and repair.
+"""Writing a history into a new instance, in bounded memory: for fork, import, repair and redact.
 
 A commit that the copy holds without its receipt gets a blocking key: using it again is a conflict.
 """
@@ -11,7 +11,7 @@ from statekernel import clock
 from statekernel.core import keys
 from statekernel.core.cursor import MARK_BYTES
 from statekernel.core.journal import journal
-from statekernel.core.journal.blobs import MANIFESTS, Manifest, chunk_name
+from statekernel.core.journal.blobs import Manifest, chunk_name
 from statekernel.core.journal.journal import Acked, Revision
 from statekernel.core.journal.records import Append, CommitRecord, HeadRecord, KeyRecord, PartRecord
 from statekernel.core.names import Address
@@ -21,6 +21,10 @@ from statekernel.engine.history import CHUNK_BYTES
 
 class HistoryWriter:
     """Give it the commits after `base` in order, then keys and payloads. The caller commits."""
+
+    adds_new_keys = False
+    updated_at: int | None = None
+    """The time that the head records, if not the present."""
 
     def __init__(self, turn: Turn | None, address: Address, base: Revision) -> None:
         """With no turn it checks everything and stores nothing."""
@@ -37,13 +41,26 @@ class HistoryWriter:
         self._buffered = 0
         self.key_count = self.payload_count = 0
 
+    @property
+    def given_digest(self) -> bytes:
+        """Of the last commit that it was given."""
+        return self._digest
+
+    def current(self) -> Revision:
+        """With every commit so far applied."""
+        self._head = journal.advance(self._address, self._head, self._unapplied, self.adds_new_keys)
+        self._commits += self._unapplied
+        self._buffered += sum(journal.weight(each.body) for each in self._unapplied)
+        self._unapplied = []
+        return self._head
+
     def add_commit(self, record: CommitRecord) -> None:
         self._number += 1
         self._digest = journal.check_commit(self._address, self._number, self._digest, record)
         self._unapplied.append(record)
         self._backlog += journal.weight(record.body)
         if journal.snapshot_due(self._backlog, self._head.size):
-            self._apply()
+            self.current()
             self._backlog = 0
             self._snapshots.append(journal.write_snapshot(self._address, self._head))
             self._buffer(self._head.size)
@@ -57,30 +74,25 @@ class HistoryWriter:
         self._buffer(journal.weight(record.body) + len(record.key))
 
     def add_part(self, record: PartRecord) -> None:
-        if record.name.startswith(MANIFESTS):
-            self.payload_count += 1
         self._parts.append(record)
         self._buffer(len(record.body))
 
     def add_payload(self, manifest: Manifest, chunks: Iterable[bytes]) -> None:
         for index, chunk in enumerate(chunks):
             self.add_part(PartRecord(chunk_name(manifest.ref.locator, index), chunk))
+        self.add_manifest(manifest)
+
+    def add_manifest(self, manifest: Manifest) -> None:
+        self.payload_count += manifest.whole
         self.add_part(manifest.record())
 
     def finish(
         self, consumers: dict[str, Acked] | None = None, held: int | None = None
     ) -> HeadRecord:
         """Unless `held` says otherwise, all pending work is held: the original may yet do it."""
-        self._apply()
-        work_queue = self._head.work_queue.holding(self._number if held is None else held)
+        work_queue = self.current().work_queue.holding(self._number if held is None else held)
         self._head = msgspec.structs.replace(self._head, work_queue=work_queue)
         return self._flush(consumers)
-
-    def _apply(self) -> None:
-        self._head = journal.advance(self._address, self._head, self._unapplied)
-        self._commits += self._unapplied
-        self._buffered += self._backlog
-        self._unapplied = []
 
     def _buffer(self, size: int) -> None:
         self._buffered += size
@@ -89,7 +101,8 @@ class HistoryWriter:
 
     def _flush(self, consumers: dict[str, Acked] | None = None) -> HeadRecord:
         head = msgspec.structs.replace(self._head, backlog=self._backlog)
-        summary = self._oldest, clock.now(), self.key_count, consumers or {}, self.payload_count
+        now = clock.now() if self.updated_at is None else self.updated_at
+        summary = self._oldest, now, self.key_count, consumers or {}, self.payload_count
         record = journal.write_head(self._address, head, *summary)
         if self._turn is not None:
             records = self._commits, self._snapshots, self._keys

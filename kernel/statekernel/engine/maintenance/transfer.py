@@ -1,6 +1,6 @@
 """Fork, export and import. A copy keeps cursors, keys and payloads, and is whole or absent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import IO
 
@@ -10,6 +10,7 @@ from statekernel import clock
 from statekernel.core.cursor import Position, cursor_of
 from statekernel.core.journal import export_format, journal
 from statekernel.core.journal.blobs import CHUNK_BYTES, LARGEST, Packer
+from statekernel.core.journal.journal import Revision
 from statekernel.core.journal.records import HeadRecord
 from statekernel.core.journal.reports import Copied
 from statekernel.core.names import Address, address_of, is_name
@@ -41,34 +42,34 @@ def copy_instance(
     reader: Reader,
     source: Address,
     head: HeadRecord,
-    turn: Turn,
+    turn: Turn | None,
     as_fork: tuple[Address, int, bytes] | None = None,
+    *,
+    new_writer: Callable[[Turn | None, Address, Revision], HistoryWriter] = HistoryWriter,
 ) -> HeadRecord:
     """Stage a copy that replaces the instance of the same name, with its consumers and its work.
 
     `as_fork` gives a new name, and the revision and digest to stop at. A fork has no consumers
-    and only the payloads that it refers to, and its work is held.
+    and only the payloads that it refers to, and its work is held. With no turn, nothing is staged.
     """
     target, last, digest = as_fork or (source, head.revision, head.digest)
-    if not as_fork:
+    if turn is not None and not as_fork:
         turn.drop(target)
-    writer = HistoryWriter(
-        turn, target, history.snapshot_at(reader, source, head.oldest, head.oldest)
-    )
+    writer = new_writer(turn, target, history.snapshot_at(reader, source, head.oldest, head.oldest))
     for commit in chain.from_iterable(history.commit_chunks(reader, source, head.oldest + 1, last)):
         writer.add_commit(commit)
     for key in chain.from_iterable(history.key_chunks(reader, source, head)):
         if kept := (key_as_of(source, key, last, digest) if as_fork else key):
             writer.add_key(kept)
-    held = {each.ref.locator: each for each in manifests.whole_manifests(reader, source, head)}
+    held = (each.ref.locator for each in manifests.manifests(reader, source))
     span = head.oldest, last
-    unused = cleanup.unreferred(reader, source, head, held, span) if as_fork else ()
-    for locator, manifest in held.items():
-        if locator not in unused:
+    unused = cleanup.unreferred(reader, source, head, [*held], span) if as_fork else ()
+    for manifest in manifests.whole_manifests(reader, source, head):
+        if manifest.ref.locator not in unused:
             writer.add_payload(manifest, manifests.contents(reader, source, manifest))
     summary = journal.read_head(source, head)
     copy = writer.finish() if as_fork else writer.finish(summary.consumers, summary.held)
-    if copy.digest != digest:
+    if writer.given_digest != digest:
         raise journal.damaged(source, "its head does not match its last commit")
     return copy
 
@@ -188,7 +189,7 @@ class _Unpacker:
             manifest = packer.manifest(clock.now(), whole=True)
             if export_format.PayloadLine.of(manifest.ref) != last:
                 raise InvalidInput("the payload was edited or damaged, so its checksum fails")
-            writer.add_part(manifest.record())
+            writer.add_manifest(manifest)
             self._packer = None
 
 

@@ -25,6 +25,7 @@ from statekernel.testing.conformance.paths import Paths
 from statekernel.testing.conformance.payloads import Payloads, StoredPayloads
 from statekernel.testing.conformance.previews import Previews
 from statekernel.testing.conformance.queries import Queries
+from statekernel.testing.conformance.redaction import Redaction, StoredRedaction
 from statekernel.testing.conformance.storage import Storage
 from statekernel.testing.conformance.timed_work import TimedWork
 from statekernel.testing.conformance.timers import Timers
@@ -37,6 +38,10 @@ from statekernel.testing.stores import Connect
 __all__ = ["DriverConformance", "DriverHarness", "Harness", "StoreConformance", "WorkerHarness"]
 
 
+class _Upkeep(Maintenance, Redaction):
+    pass
+
+
 class _DurableWork(Effects, Timers, WorkQueues, Previews, Consumers):
     pass
 
@@ -46,12 +51,14 @@ class _Past(History, Labels, Paths):
 
 
 class StoreConformance(
-    _DurableWork, Writes, Keys, _Past, Budgets, Upgrades, Maintenance, Payloads, Queries, Awaiting
+    _DurableWork, Writes, Keys, _Past, Budgets, Upgrades, _Upkeep, Payloads, Queries, Awaiting
 ):
     """What a store does on any backend. A subclass supplies a `harness` fixture."""
 
 
-class DriverConformance(StoreConformance, Storage, StoredPayloads, Ageing, TimedWork, Transfer):
+class DriverConformance(
+    StoreConformance, Storage, StoredPayloads, Ageing, TimedWork, Transfer, StoredRedaction
+):
     """That, and what a driver owes the engine. A subclass supplies a `connect` fixture."""
 
     @pytest.fixture

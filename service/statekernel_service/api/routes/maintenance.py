@@ -16,8 +16,9 @@ from starlette.responses import Response
 from statekernel import BudgetExceeded, InvalidInput, OutcomeUnknown, StateError, Unavailable
 from statekernel.backends.requests import position
 from statekernel.core.document import raw
-from statekernel.core.journal.reports import Copied, Migrated, Progress, Pruned, Verified
+from statekernel.core.journal.reports import Copied, Migrated, Progress, Pruned, Redacted, Verified
 from statekernel.core.names import check_by, check_name
+from statekernel.core.redaction.secret import Secret
 from statekernel.engine.maintenance.transfer import addresses_in, import_lines, lines_of
 from statekernel_client import wire
 from statekernel_service.api.download import Download
@@ -65,6 +66,21 @@ async def prune(request: Request) -> Response:
         progress=_until_stopping(backend, OutcomeUnknown),
     )
     return json_response(report)
+
+
+@router.post("/redact", **documented(Redacted, body=wire.RedactRequest))
+async def redact(request: Request) -> Response:
+    """Replace a text, such as a secret, in all that is stored of the instance."""
+    backend, body = await read_arguments(request, wire.RedactRequest)
+
+    def run() -> Redacted:
+        secret, progress = (
+            Secret(body.text, body.replacement),
+            _until_stopping(backend, Unavailable),
+        )
+        return backend.redact(secret, dry_run=body.dry_run, progress=progress)
+
+    return json_response(await asyncio.to_thread(run))
 
 
 @router.get("/verify", **documented(Verified))
