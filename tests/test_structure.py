@@ -33,11 +33,14 @@ def having(pattern, prefix=""):
 
 
 def folder_in(package):
-    """A module's folder directly under the package, whose own modules count as one more."""
+    """A module's folder directly under the package, whose own modules count as one more.
+
+    Its two ways in stand apart.
+    """
 
     def folder(module):
         inside = module.removeprefix(package).split(".")
-        return inside[0] if len(inside) > 1 else "__main__" * (inside == ["__main__"])
+        return inside[0] if len(inside) > 1 or inside[0] in ("__main__", "__init__") else ""
 
     return folder
 

@@ -1,11 +1,15 @@
 // Requests to the worker. Every failure is a StateError, except that of the caller's own signal.
 
+import { prefix } from "./statekernel-prefix.js";
+
 export class StateError extends Error {
   constructor(code, status, message, members = {}) {
     super(message);
     Object.assign(this, members, { name: "StateError", code, status });
   }
 }
+
+const UNIX = "unix://";
 
 export const invalidInput = (message) => new StateError("invalid-input", 400, message);
 
@@ -15,10 +19,9 @@ export function errorOf({ code, status, detail, type, title, ...members }) {
 
 /** No answer came from a worker. `sent` says whether the request may have reached one. */
 export class Unanswered extends StateError {
-  constructor(what, cause) {
+  // Only Node says why a fetch failed.
+  constructor(what, cause, sent = !["ECONNREFUSED", "ENOENT", "ENOTFOUND"].includes(cause?.cause?.code)) {
     const message = `the worker ${what}; check that \`statekernel serve\` is running`;
-    // Only Node says why a fetch failed.
-    const sent = !["ECONNREFUSED", "ENOTFOUND"].includes(cause?.cause?.code);
     super("unavailable", 503, message, { sent, cause });
   }
 }
@@ -38,34 +41,73 @@ export function encode(body) {
 /** setTimeout fires at once if its delay does not fit in 32 bits. */
 export const later = (seconds, call) => setTimeout(call, Math.min(seconds * 1000, 2 ** 31 - 1));
 
-/** What a request to the page's own origin sends beside the cookie. */
-export function sessionHeaders() {
+/** What a request to the page's own worker sends beside the cookie. */
+export const sessionHeaders = () => sessionHeadersUnder(prefix);
+
+function sessionHeadersUnder(path) {
   let secret;
   try {
-    secret = globalThis.location && localStorage.getItem("statekernel-secret");
+    secret = globalThis.location && localStorage.getItem(`statekernel-secret${path}`);
   } catch {
     // A page that may not use storage has no secret.
   }
   return { "statekernel-browser": secret ?? "1" };
 }
 
+function bearer(token) {
+  if (token === undefined) return undefined;
+  // fetch would quote a header that it refuses.
+  if (typeof token !== "string" || !/^[ -~]+$/.test(token.trim())) {
+    throw invalidInput("a token is one line of ASCII text");
+  }
+  return `Bearer ${token.trim()}`;
+}
+
+function checkApp(app) {
+  if (typeof app !== "string" || !/^[A-Za-z0-9][\w.:-]{0,127}$/.test(app)) {
+    throw invalidInput("app is a state's name up to its first dot, such as acme");
+  }
+  if (!globalThis.process?.getBuiltinModule) throw invalidInput("`app` needs Node 20.16 or later");
+}
+
+/** In a page, a path is on the page's origin. */
+function checkUrl(url, app) {
+  const origin = globalThis.location?.origin;
+  const whole = origin && /^\/(?!\/)/.test(url) ? origin + url : String(url);
+  if (!(/^https?:\/\/./i.test(whole) || (app && whole.startsWith(UNIX)))) {
+    throw invalidInput("connect needs the worker's `url`, such as http://127.0.0.1:7457, or in Node its `app`");
+  }
+  return whole.replace(/\/$/, "");
+}
+
 export class Caller {
   #url;
-  #headers = { "statekernel-browser": "1" };
+  #app;
+  #authorization;
 
-  constructor(url = globalThis.location?.origin, token = undefined, parse = JSON.parse) {
-    if (!/^https?:\/\/./i.test(url)) {
-      throw invalidInput("connect needs the worker's `url`, such as http://127.0.0.1:7457");
-    }
+  constructor(url, token, parse = JSON.parse, app = undefined) {
+    if (app !== undefined) checkApp(app);
+    if (url !== undefined || app === undefined) this.#url = checkUrl(url === undefined ? `${prefix}/` : url, app);
     if (typeof parse !== "function") throw invalidInput("parse is a function, like JSON.parse");
     this.parse = parse;
-    this.#url = String(url).replace(/\/$/, "");
-    if (token === undefined) return;
-    // fetch would quote a header that it refuses.
-    if (typeof token !== "string" || !/^[ -~]+$/.test(token.trim())) {
-      throw invalidInput("a token is one line of ASCII text");
+    this.#app = app;
+    this.#authorization = bearer(token);
+  }
+
+  /** Where the next request goes, with which token, and how. */
+  async #localWorker() {
+    const { findWorker, fetchOverSocket } = await import("./statekernel-node.js");
+    let found;
+    try {
+      found = findWorker(this.#app, this.#url);
+    } catch (cause) {
+      throw new StateError("unavailable", 503, `no worker can be looked for: ${cause.message}`);
     }
-    this.#headers.authorization = `Bearer ${token.trim()}`;
+    const { root, url, token } = found;
+    if (url === undefined) throw new Unanswered(`of ${root} was not found`, undefined, false);
+    const authorization = this.#authorization ?? bearer(token);
+    if (!url.startsWith(UNIX)) return { url, authorization };
+    return { url: "", authorization, send: (...request) => fetchOverSocket(url.slice(UNIX.length), ...request) };
   }
 
   async request(method, path, body, { signal } = {}) {
@@ -105,11 +147,15 @@ export class Caller {
   async open(method, path, body, signal) {
     // Anything else, put after the URL, could name another host and take the token there.
     if (path?.[0] !== "/") throw invalidInput("a path starts with a slash");
-    const headers = { ...this.#headers };
-    if (this.#url === globalThis.location?.origin) Object.assign(headers, sessionHeaders());
+    const worker = this.#app ? await this.#localWorker() : { url: this.#url, authorization: this.#authorization };
+    const { url, authorization, send = fetch } = worker;
+    const origin = globalThis.location?.origin;
+    const isOwn = origin && `${url}/`.startsWith(`${origin}/`);
+    const headers = isOwn ? sessionHeadersUnder(url.slice(origin.length)) : { "statekernel-browser": "1" };
+    if (authorization) headers.authorization = authorization;
     if (body !== undefined) headers["content-type"] = "application/json";
     // With `redirect: "error"`, Node stops heeding the signal after a garbage collection.
-    const sending = fetch(this.#url + path, { method, headers, body, signal, redirect: "manual" });
+    const sending = send(url + path, { method, headers, body, signal, redirect: "manual" });
     const response = await answered(sending, signal, "did not answer");
     if (response.ok) return response;
     if (response.headers.get("content-type")?.startsWith("application/problem+json")) {

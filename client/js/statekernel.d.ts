@@ -169,7 +169,9 @@ export interface Client {
 }
 
 export interface ConnectOptions {
-  /** By default the page's origin. */
+  /** In Node, find this app's local worker and its token: `acme` for the state `acme.board`. */
+  app?: string;
+  /** By default the worker that served the module, or else the page's origin. A page may give a path. */
   url?: string | URL;
   /** By default the page's cookie is used. */
   token?: string;

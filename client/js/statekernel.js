@@ -10,9 +10,9 @@ export { applyPatch } from "./statekernel-patch.js";
 // The worker sends something every 15 seconds.
 const SILENCE_SECONDS = 40;
 
-export function connect({ url, token, parse, silence = SILENCE_SECONDS } = {}) {
+export function connect({ app, url, token, parse, silence = SILENCE_SECONDS } = {}) {
   if (!(silence > 0)) throw invalidInput("silence is a number of seconds, more than 0");
-  const caller = new Caller(url, token, parse);
+  const caller = new Caller(url, token, parse, app);
   const stream = new SharedStream(caller, silence);
   // Held weakly, or a server that reads an instance for each visitor would grow for ever.
   const stores = new Map();

@@ -12,6 +12,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from math import inf
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import msgspec
 
@@ -44,7 +45,7 @@ _AFTER_BUSY, _LOOK_AGAIN, _LONGEST_PAUSE = 0.01, 0.1, 1.0
 _LONGEST_CLAIM, _LONGEST_BUSY = 5.0, 600.0
 
 
-class EffectHandler(msgspec.Struct, frozen=True, eq=False):
+class EffectHandler(msgspec.Struct, frozen=True, eq=False, weakref=True):
     """Made by `effect_handler`. Calling it calls the function."""
 
     definition: Definition[Any, Any]
@@ -53,6 +54,9 @@ class EffectHandler(msgspec.Struct, frozen=True, eq=False):
 
     def __call__(self, claim: Claim) -> object:
         return self.function(claim)
+
+
+_marked: WeakSet[EffectHandler] = WeakSet()
 
 
 def effect_handler(
@@ -66,7 +70,17 @@ def effect_handler(
     if not isinstance(given, Definition):
         raise InvalidInput('write @effect_handler(definition, "name"), with a definition first')
     check_name(name, "effect")
-    return lambda function: EffectHandler(definition, name, function)
+
+    def mark(function: Function) -> EffectHandler:
+        _marked.add(handler := EffectHandler(definition, name, function))
+        return handler
+
+    return mark
+
+
+def handlers_marked_for(definition: Definition[Any, Any]) -> list[EffectHandler]:
+    """Those that this process has made so far, and still holds."""
+    return [handler for handler in _marked if handler.definition is definition]
 
 
 def handlers_of(state: str, handlers: Iterable[EffectHandler]) -> dict[str, EffectHandler]:

@@ -17,7 +17,7 @@ from api.mock_server import mock
 from api.served import Put, shelf
 from statekernel.paths.locations import find_root
 from statekernel_client import connection, wire
-from statekernel_service.api.app import create_app
+from statekernel_service.api.app import build_app
 from statekernel_service.api.routes import maintenance
 from statekernel_service.auth.access import Access
 from statekernel_service.catalog.catalog import Catalog
@@ -81,7 +81,7 @@ def call_in_process(catalog, method, path, **options):
     options["headers"] = {"authorization": "Bearer secret"}
 
     async def call():
-        transport = httpx.ASGITransport(create_app(catalog, access, list))
+        transport = httpx.ASGITransport(build_app(catalog, access, list))
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as http:
             return await http.request(method, path, **options)
 

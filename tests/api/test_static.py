@@ -68,7 +68,8 @@ def test_the_browser_module_is_served_and_packaged_whole(site):
     packaged = files("statekernel_service") / "workbench/module"
     assert sorted(each.name for each in packaged.iterdir()) == [each.name for each in SOURCES]
     for source in SOURCES:
-        assert site[0].get(f"/{source.name}").content == source.read_bytes()
+        is_same = site[0].get(f"/{source.name}").content == source.read_bytes()
+        assert is_same == (source.name != "statekernel-prefix.js")
 
 
 def test_a_folder_or_origin_that_cannot_be_served_is_refused_at_once(site, capsys):

@@ -162,7 +162,7 @@ def test_hook_writes_in_a_worker_share_a_sync(state_root, monkeypatch):
     async def send(catalog):
         engine = catalog.engine(walked.name, THE_OWNER)
         transport = httpx.ASGITransport(
-            app.create_app(catalog, Access("t", [], [], str(state_root)), list)
+            app.build_app(catalog, Access("t", [], [], str(state_root)), list)
         )
         headers, sent = (
             {"authorization": "Bearer t"},

@@ -85,7 +85,8 @@ def the_worker_serves_its_api_and_pages_and_the_cli_sees_its_commit():
             scripts = list(top.rglob("*.js"))
             assert scripts
             for path in scripts:
-                assert get(f"{prefix}/{path.relative_to(top)}").content == path.read_bytes()
+                is_same = get(f"{prefix}/{path.relative_to(top)}").content == path.read_bytes()
+                assert is_same == (path.name != "statekernel-prefix.js"), path
     task = run("statekernel", "get", "acme.board", "-i", "x", "--pointer", "/tasks/a")
     assert json.loads(task) == {"title": "Write docs", "done": False}
 

@@ -13,7 +13,7 @@ from statekernel import Unauthorized
 from statekernel.backends import connect
 from statekernel.core.cursor import Position
 from statekernel.drivers.memory import MemoryDriver
-from statekernel_service.api.app import create_app
+from statekernel_service.api.app import build_app
 from statekernel_service.api.routes import streams
 from statekernel_service.auth import sessions, tokens
 from statekernel_service.auth.access import Access
@@ -80,7 +80,7 @@ def test_no_route_calls_the_driver_on_the_loop(driver, catalog):
 
     with closing(CachedCredentialStore(ServerCredentialStore(driver))) as cached:
         driver.callers.clear()
-        assert asyncio.run(use(create_app(catalog, Access("owner", [], [], cached), list))) == {200}
+        assert asyncio.run(use(build_app(catalog, Access("owner", [], [], cached), list))) == {200}
     assert threading.current_thread() not in driver.callers
 
 

@@ -23,26 +23,53 @@ def _without_port(host: bytes) -> bytes:
     return name if colon and port.isdigit() else host.lower()
 
 
-class Access:
-    """Who may call. Host and Origin are checked so that no web page can reach a loopback worker."""
+class Sources:
+    """Host and Origin are checked so that no web page can reach a loopback worker."""
 
-    def __init__(self, token: str, hosts: list[str], origins: list[str], where: Where) -> None:
+    def __init__(self, hosts: list[str] | None, origins: list[str]) -> None:
+        """With None for `hosts`, checking them is left to the program that holds the worker."""
+        self._any_host, self._hosts = hosts is None, set[bytes]()
+        for host in (*_LOOPBACK, *(hosts or ())):
+            self.allow_host(host)
+        self.origins = [origin.lower().rstrip("/") for origin in origins]
+
+    def allow_host(self, host: str) -> None:
+        self._hosts.add(_without_port(host.encode()))
+
+    def check_source(self, headers: dict[bytes, bytes]) -> None:
+        host = headers.get(b"host", b"")
+        if _without_port(host) not in self._hosts and not (self._any_host and host):
+            raise Forbidden("this Host is not allowed; serve with --allow-host NAME to accept it")
+        if cookie.is_own_origin(headers) or self._is_listed(headers):
+            return
+        # The browser's word holds where the program's proxy has rewritten the Host.
+        if not (self._any_host and headers.get(b"sec-fetch-site") == b"same-origin"):
+            raise self._foreign()
+
+    def check_site(self, headers: dict[bytes, bytes]) -> None:
+        """A link, an image or a script of another site sends cookies, but no Origin."""
+        if cookie.is_from_elsewhere(headers) and not self._is_listed(headers):
+            raise self._foreign()
+
+    def _is_listed(self, headers: dict[bytes, bytes]) -> bool:
+        return headers.get(b"origin", b"").decode("latin-1") in self.origins
+
+    def _foreign(self) -> Forbidden:
+        cure = "name it in allow_origins" if self._any_host else "serve with --allow-origin"
+        return Forbidden(f"this Origin is not allowed; {cure} to accept it")
+
+
+class Access(Sources):
+    """Who may call, by tokens and the sessions that come from them."""
+
+    def __init__(
+        self, token: str, hosts: list[str] | None, origins: list[str], where: Where
+    ) -> None:
+        super().__init__(hosts, origins)
         self._token = token.encode()
         self.credentials = credentials_at(where)
         self._keyring = Keyring(self.credentials)
         self.sessions = Sessions(self._token, self.credentials)
-        self._hosts = {_without_port(host.encode()) for host in (*_LOOPBACK, *hosts)}
-        self.origins = [origin.lower().rstrip("/") for origin in origins]
-
-    def check_source(self, headers: dict[bytes, bytes]) -> None:
-        host = headers.get(b"host", b"")
-        if _without_port(host) not in self._hosts:
-            raise Forbidden("this Host is not allowed; serve with --allow-host NAME to accept it")
-        origin = headers.get(b"origin")
-        if origin is None or cookie.is_own_origin(headers):
-            return
-        if origin.decode("latin-1") not in self.origins:
-            raise Forbidden("this Origin is not allowed; serve with --allow-origin to accept it")
 
     def bearer(self, headers: dict[bytes, bytes]) -> Caller:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")

@@ -34,19 +34,31 @@ def sent(headers: dict[bytes, bytes]) -> str | None:
     return cookies.get(_name(headers[b"host"]))
 
 
-def give(response: Response, host: bytes, value: str, *, secure: bool) -> None:
+def give(response: Response, host: bytes, prefix: str, value: str, *, secure: bool) -> None:
     response.set_cookie(
-        _name(host), value, SESSION_SECONDS, secure=secure, httponly=True, samesite="strict"
+        _name(host),
+        value,
+        SESSION_SECONDS,
+        None,
+        f"{prefix}/",
+        secure=secure,
+        httponly=True,
+        samesite="strict",
     )
 
 
-def take_back(response: Response, host: bytes) -> None:
-    response.delete_cookie(_name(host), httponly=True, samesite="strict")
+def take_back(response: Response, host: bytes, prefix: str) -> None:
+    response.delete_cookie(_name(host), f"{prefix}/", httponly=True, samesite="strict")
 
 
 def is_own_origin(headers: dict[bytes, bytes]) -> bool:
     origin, host = headers.get(b"origin"), headers[b"host"]
     return origin is None or origin in (b"http://" + host, b"https://" + host)
+
+
+def is_from_elsewhere(headers: dict[bytes, bytes]) -> bool:
+    """Whether a browser says that a page of another origin caused the request."""
+    return headers.get(b"sec-fetch-site", b"none") not in (b"same-origin", b"none")
 
 
 def check_secret(headers: dict[bytes, bytes], secret: bytes) -> None:
@@ -59,8 +71,7 @@ def check_secret(headers: dict[bytes, bytes], secret: bytes) -> None:
 
 
 def check_use(method: str, headers: dict[bytes, bytes]) -> None:
-    site = headers.get(b"sec-fetch-site", b"none")
-    if site not in (b"same-origin", b"none") or not is_own_origin(headers):
+    if is_from_elsewhere(headers) or not is_own_origin(headers):
         raise Forbidden("the cookie serves the worker's own pages; another origin needs a token")
     if method not in ("GET", "HEAD") and not headers.get(_HEADER):
         raise Forbidden(f"a write that relies on the cookie must send `{HEADER}: 1`")

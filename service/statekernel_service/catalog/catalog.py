@@ -39,12 +39,12 @@ def shared_root(definitions: list[Definition[Any, Any]]) -> Root:
     return root
 
 
-def store_target(store: str | None) -> connect.Target | None:
-    """`--store`, else `STATEKERNEL_URL` unless that is meant for this worker's clients."""
-    target = connect.Target(store, "--store") if store else connect.configured_target(None)
+def store_target(store: str | None, option: str = "--store") -> connect.Target | None:
+    """The option's URL, else `STATEKERNEL_URL` unless that is meant for this worker's clients."""
+    target = connect.Target(str(store), option) if store else connect.configured_target(None)
     if target is not None and target.is_worker:
         if store:
-            raise InvalidInput("--store names storage, such as sqlite:///state.db, not a worker")
+            raise InvalidInput(f"{option} names storage, such as sqlite:///state.db, not a worker")
         return None
     return target
 

@@ -5,7 +5,7 @@ or it is `KIT=NAME`. Code never arrives over HTTP.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from inspect import unwrap
 from itertools import filterfalse
@@ -21,6 +21,7 @@ from statekernel.hooks.modules import (
     make_importable,
     split_reference,
 )
+from statekernel.runner import handlers_marked_for
 from statekernel_service.catalog.kits import define_kit, names_a_kit
 
 Named = TypeVar("Named", Definition[Any, Any], HookHandler)
@@ -64,6 +65,25 @@ def load_effect_handlers(references: list[str]) -> list[EffectHandler]:
         for value in vars(load_module(split_reference(reference)[0])).values()
         if isinstance(value, EffectHandler)
     ]
+
+
+def sort_members(members: Sequence[object]) -> tuple[list[Definition[Any, Any]], list[Handler]]:
+    """What `create_app` was given. A definition with no effect handler there brings all its own."""
+    hooks = [each for each in members if isinstance(each, HookHandler)]
+    effects = [each for each in members if isinstance(each, EffectHandler)]
+    given = [each for each in members if isinstance(each, Definition)]
+    if not given or len(given) + len(hooks) + len(effects) < len(members):
+        raise InvalidInput("create_app takes definitions, each by itself, and perhaps handlers")
+    given += [each.definition for each in effects]
+    for kind, values in ("definitions", given), ("hook handlers", hooks):
+        names = [each.name for each in {id(each): each for each in values}.values()]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise InvalidInput(f"two {kind} are named {twice}")
+    definitions = list({each.name: each for each in given}.values())
+    for definition in definitions:
+        if not any(each.definition is definition for each in effects):
+            effects += handlers_marked_for(definition)
+    return definitions, [*hooks, *effects]
 
 
 def _within_reach(handler: HookHandler) -> Iterator[object]:

@@ -61,7 +61,10 @@ async def _receive_readable(receive: Receive, limit: int) -> Message:
 
 def _holder(scope: Scope) -> AuthenticatedUser:
     """What the SDK compares with a session's opener."""
-    digest = sha256(scope["statekernel.headers"][b"authorization"]).hexdigest()
+    credential = scope["statekernel.headers"].get(b"authorization", b"")
+    if "statekernel.authorize" in scope:  # Whatever that judged by, it gave this role.
+        credential = b"%b %b" % (scope["statekernel.caller"].role.encode(), credential)
+    digest = sha256(credential).hexdigest()
     return AuthenticatedUser(AccessToken(token="", client_id=digest, scopes=[]))
 
 

@@ -36,20 +36,29 @@ _MODULE = Folder((_HERE / "module/statekernel.js").resolve().parent)
 _NOT_FOUND = "no such route or file; /docs and /openapi.json list routes"
 
 
+def prefix_of(request: Request) -> str:
+    """The path that the worker is mounted under, quoted for a URL."""
+    prefix: str = request.scope.get("statekernel.prefix", "")
+    return prefix
+
+
 class Site:
-    def __init__(self, sessions: Sessions, users: Folder | None) -> None:
+    def __init__(self, sessions: Sessions | None, users: Folder | None) -> None:
         self._sessions, self._users = sessions, users
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] not in ("GET", "HEAD"):
             raise UnknownState(_NOT_FOUND)
-        if scope["path"] == "/login":
-            response = await self._log_in(Request(scope))
-        elif found := self._find(scope["path"]):
+        prefix = prefix_of(request := Request(scope))
+        if scope["path"] == "/login" and self._sessions is not None:
+            response = await _log_in(self._sessions, request)
+        elif (found := self._find(scope["path"])) and prefix and found[0].suffix == ".html":
+            response = HTMLResponse(_page(found[0], prefix), 200, found[1])
+        elif found:
             response = file_response(found[0], scope, found[1])
         elif self._find(scope["path"] + "/"):
             query = scope["query_string"].decode("latin-1")
-            response = RedirectResponse(f"{quote(scope['path'])}/{query and '?'}{query}")
+            response = RedirectResponse(f"{prefix}{quote(scope['path'])}/{query and '?'}{query}")
         else:
             raise UnknownState(_NOT_FOUND)
         await response(scope, receive, send)
@@ -64,6 +73,8 @@ class Site:
                 file = Folder(str(files("fastapi_swagger") / "resources")).find(name)
             case ["", "docs", name] if name.endswith((".js", ".css")) and _PAGES.find(name):
                 file = _PAGES.find(name)
+            case ["", "statekernel-prefix.js"]:
+                file = _PAGES.find("prefix.js")
             case ["", name] if name.startswith("statekernel") and _MODULE.find(name):
                 file = _MODULE.find(name)
             case ["", *_] if self._users is not None:
@@ -75,25 +86,32 @@ class Site:
                 return None
         return (file, _STRICT) if file else None
 
-    async def _log_in(self, request: Request) -> Response:
-        headers = _STRICT | {"cache-control": "no-store", "referrer-policy": "no-referrer"}
-        if request.method == "HEAD" or "prefetch" in request.headers.get("sec-purpose", ""):
-            return Response(status_code=503, headers=headers)  # A look must not spend the link.
-        code = request.query_params.get("code", "")
-        invitation = await asyncio.to_thread(self._sessions.redeem, code)
-        if invitation is None:
-            return HTMLResponse((_HERE / "pages/spent.html").read_bytes(), 410, headers)
-        host = request.scope["statekernel.headers"][b"host"]
-        secure = invitation.secure or request.headers.get("x-forwarded-proto") == "https"
-        user = None if _relayed(request) else await peer.user_of(request.scope)
-        value = self._sessions.begin(invitation, host, user)
-        response: Response = RedirectResponse(invitation.path, 303, headers)
-        if user is None:
-            page = (_HERE / "pages/login.html").read_text(encoding="utf-8")
-            secret, path = self._sessions.secret_of(value).decode(), escape(invitation.path)
-            response = HTMLResponse(page.format(secret=secret, path=path), 200, headers)
-        cookie.give(response, host, value, secure=secure)
-        return response
+
+def _page(file: Path, prefix: str) -> str:
+    """One of our pages, with its links under the prefix."""
+    return file.read_text(encoding="utf-8").replace('="/', f'="{prefix}/')
+
+
+async def _log_in(sessions: Sessions, request: Request) -> Response:
+    headers = _STRICT | {"cache-control": "no-store", "referrer-policy": "no-referrer"}
+    if request.method == "HEAD" or "prefetch" in request.headers.get("sec-purpose", ""):
+        return Response(status_code=503, headers=headers)  # A look must not spend the link.
+    prefix = prefix_of(request)
+    code = request.query_params.get("code", "")
+    invitation = await asyncio.to_thread(sessions.redeem, code)
+    if invitation is None:
+        return HTMLResponse(_page(_HERE / "pages/spent.html", prefix), 410, headers)
+    host = request.scope["statekernel.headers"][b"host"]
+    secure = invitation.secure or request.headers.get("x-forwarded-proto") == "https"
+    user = None if _relayed(request) else await peer.user_of(request.scope)
+    value = sessions.begin(invitation, host, user)
+    response: Response = RedirectResponse(prefix + invitation.path, 303, headers)
+    if user is None:
+        page = _page(_HERE / "pages/login.html", prefix)
+        secret, path = sessions.secret_of(value).decode(), escape(prefix + invitation.path)
+        response = HTMLResponse(page.format(secret=secret, path=path), 200, headers)
+    cookie.give(response, host, prefix, value, secure=secure)
+    return response
 
 
 def _relayed(request: Request) -> bool:

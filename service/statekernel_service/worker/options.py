@@ -1,12 +1,25 @@
 """How a worker is to run. It imports nothing slow, as every command loads it."""
 
+import re
+from collections.abc import Iterable
+
 import msgspec
 
+from statekernel import InvalidInput
 from statekernel.core.work.actions import DEFAULT_LEASE
 from statekernel_service.logs import LogFormat, LogLevel
 
 DEFAULT_PORT = 7457
 DEFAULT_EFFECT_THREADS = 16
+_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/?#@*\s]+/?", re.IGNORECASE)
+
+
+def check_origins(origins: Iterable[str], option: str) -> list[str]:
+    if not all(map(_ORIGIN.fullmatch, listed := list(origins))):
+        raise InvalidInput(
+            f"{option} takes one exact origin at a time, such as http://localhost:5173"
+        )
+    return listed
 
 
 class Options(msgspec.Struct, kw_only=True):
@@ -15,7 +28,8 @@ class Options(msgspec.Struct, kw_only=True):
     """None means the default port, or no TCP at all if there is a Unix socket."""
     uds: str | None = None
     store: str | None = None
-    allow_hosts: list[str] = []
+    allow_hosts: list[str] | None = []
+    """Besides loopback. None means any."""
     allow_origins: list[str] = []
     static: str | None = None
     idle_exit: float | None = None

@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from math import inf
 
 import msgspec
 
@@ -31,10 +32,7 @@ def claim(root: str) -> Iterator[Callable[[], list[str]]]:
         make_private_folder(root)
         lock = os.open(os.path.join(root, discovery.LOCK), os.O_CREAT | os.O_RDWR, 0o600)
     except OSError as error:
-        raise Unavailable(
-            f"a worker cannot use {root}: {error.strerror}. Set STATEKERNEL_STATE_ROOT to a "
-            "folder that it can write"
-        ) from None
+        raise _unusable(root, error) from None
 
     def faults() -> list[str]:
         with suppress(OSError):
@@ -75,10 +73,7 @@ def _withdraw(root: str) -> None:
 
 
 def owner_token(root: str) -> str:
-    token = setting("STATEKERNEL_TOKEN") or discovery.read_token(root)
-    if token is None:
-        token = secrets.token_hex(32)  # Unlike base64, it cannot begin as a role token does.
-        files.replace(os.path.join(root, discovery.TOKEN), token.encode() + b"\n")
+    token = setting("STATEKERNEL_TOKEN") or discovery.read_token(root) or _make_token(root)
     if not discovery.is_token(token):
         raise InvalidInput("the token must be printable ASCII with no spaces")
     if token.startswith(tokens.PREFIX):
@@ -88,6 +83,28 @@ def owner_token(root: str) -> str:
             "powers; start the worker without it"
         )
     return token
+
+
+def _make_token(root: str) -> str:
+    """Embedded workers do not claim the root, so several may start at once."""
+    try:
+        make_private_folder(root)
+        with files.locked_folder(root, inf, TimeoutError):
+            if (token := discovery.read_token(root)) is None:
+                token = secrets.token_hex(
+                    32
+                )  # Unlike base64, it cannot begin as a role token does.
+                files.replace(os.path.join(root, discovery.TOKEN), token.encode() + b"\n")
+            return token
+    except OSError as error:
+        raise _unusable(root, error) from None
+
+
+def _unusable(root: str, error: OSError) -> Unavailable:
+    return Unavailable(
+        f"a worker cannot use {root}: {error.strerror}. Set STATEKERNEL_STATE_ROOT to a "
+        "folder that it can write"
+    )
 
 
 def announce(root: str, announcement: discovery.Announcement) -> None:

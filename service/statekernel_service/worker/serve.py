@@ -10,8 +10,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from types import FrameType
 from typing import Any
@@ -23,28 +22,20 @@ from statekernel import Definition
 from statekernel.engine.info import effective_lifetime, runtime_id
 from statekernel.paths import discovery
 from statekernel.paths.locations import ignored_settings, setting
-from statekernel_service.api.app import create_app
 from statekernel_service.api.connections import Connection, Connections
 from statekernel_service.auth import tokens
-from statekernel_service.auth.access import Access
-from statekernel_service.auth.credentials.base import CredentialStore
-from statekernel_service.auth.credentials.cached import CachedCredentialStore
-from statekernel_service.auth.credentials.server import on_server
 from statekernel_service.catalog.catalog import Catalog, shared_root, store_target
 from statekernel_service.catalog.loading import Handler
 from statekernel_service.logs import report
 from statekernel_service.worker import listeners, root_lock, systemd
+from statekernel_service.worker.core import ABANDON_SECONDS, PARTING_SECONDS, WorkerCore
 from statekernel_service.worker.options import Options
 from statekernel_service.worker.tasks.outbox import drain_forever
-from statekernel_service.worker.tasks.scheduler import Scheduler
-from statekernel_service.worker.tasks.sweeper import sweep_forever
 
 _MONITORING = ("/healthz", "/metrics")
-_PARTING_SECONDS, _STOP_SECONDS = 1, 5
+_STOP_SECONDS = 5
 _EXIT_SECONDS = 0.5
-_ABANDON_SECONDS = 7
 _DESCRIPTORS = 65536
-_SERVER_THREADS = 32  # Reads of a server mostly wait, so the count of cores is no guide.
 
 
 class IdleTimer:
@@ -89,20 +80,14 @@ def serve(
     root = shared_root(definitions).path
     _allow_many_connections()
     with ExitStack() as last, ExitStack() as stack:
-        root_faults = stack.enter_context(root_lock.claim(root))
-        store = store_target(options.store)
-        catalog = stack.enter_context(closing(Catalog(definitions, store, handlers)))
-        stored = stack.enter_context(on_server(store))
-        cached = (
-            None if stored is None else stack.enter_context(closing(CachedCredentialStore(stored)))
-        )
+        faults = stack.enter_context(root_lock.claim(root))
+        core = WorkerCore(definitions, handlers, store_target(options.store), options, root, faults)
+        stack.callback(core.close)
+        catalog, cached = core.catalog, core.shared_tokens
         sockets = stack.enter_context(listeners.listen(options, inherited))
         url, uds = listeners.url_of(sockets[0]), listeners.unix_path(sockets)
-        hosts = [
-            *options.allow_hosts,
-            *([url.partition("//")[2]] if url.startswith("http") else []),
-        ]
-        access = Access(root_lock.owner_token(root), hosts, options.allow_origins, cached or root)
+        if url.startswith("http"):
+            core.access.allow_host(url.partition("//")[2])
 
         def ready() -> None:
             drivers = {definition.name: engine.driver for definition, engine in catalog.served}
@@ -123,15 +108,11 @@ def serve(
             report(logging.INFO, "ready", "serving", url=url, root=root, states=states)
             systemd.notify("READY=1")
 
-        app = create_app(catalog, access, root_faults, options.static)
-        scheduler = Scheduler(catalog, options)
-        server = _Server(
-            app, catalog, access.credentials, scheduler, ready, options.idle_exit, stop
-        )
+        server = _Server(core, root, ready, options.idle_exit, stop)
         last.callback(server.abandonment.cancel)
         server.run(sockets)
     report(logging.INFO, "stopped", "the store is closed")
-    if scheduler.running:
+    if core.scheduler.running:
         # Python would wait for any thread pool that an abandoned handler is using.
         ending = threading.Timer(_EXIT_SECONDS, os._exit, [os.EX_OK])
         ending.daemon = True
@@ -141,20 +122,18 @@ def serve(
 class _Server(uvicorn.Server):
     def __init__(
         self,
-        app: Any,
-        catalog: Catalog,
-        credentials: CredentialStore,
-        scheduler: Scheduler,
+        core: WorkerCore,
+        root: str,
         ready: Callable[[], None],
         idle_exit: float | None,
         stop: threading.Event | None,
     ) -> None:
-        self._idle = None if idle_exit is None else IdleTimer(app, idle_exit)
+        self._idle = None if idle_exit is None else IdleTimer(core.app, idle_exit)
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._connections = Connections(_DESCRIPTORS if descriptors < 0 else descriptors)
         protocol: Any = partial(Connection, self._connections)
         config = uvicorn.Config(
-            self._idle or app,
+            self._idle or core.app,
             loop="uvloop",
             http=protocol,
             ws="none",
@@ -166,26 +145,22 @@ class _Server(uvicorn.Server):
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
         super().__init__(config)
-        self._catalog, self._ready, self._stop = catalog, ready, stop
-        self._scheduler, self._credentials = scheduler, credentials
-        self.abandonment = threading.Timer(_ABANDON_SECONDS, _abandon_store)
+        self._core, self._root, self._ready, self._stop = core, root, ready, stop
+        self.abandonment = threading.Timer(ABANDON_SECONDS, _abandon_store)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        if isinstance(self._credentials, CachedCredentialStore):
-            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_SERVER_THREADS))
         await super().startup(sockets)
         # What is loaded by now stays, and a group of requests makes many objects but few cycles.
         gc.freeze()
         gc.set_threshold(20_000)
-        self._scheduler.start()
+        draining = drain_forever(self._core.catalog, self._core.shared_tokens or self._root)
+        self._core.start(draining, self._connections.check_forever())
         self._ready()
-        chores = sweep_forever(self._catalog), drain_forever(self._catalog, self._credentials)
-        self._chores = list(map(asyncio.create_task, (*chores, self._connections.check_forever())))
         if self._idle:
             self._idle.restart()
 
     async def on_tick(self, counter: int) -> bool:
-        if self._idle and self._idle.expired and await self._scheduler.has_work():
+        if self._idle and self._idle.expired and await self._core.scheduler.has_work():
             self._idle.restart()
         elif self._idle and self._idle.expired:
             report(logging.INFO, "idle_exit", "nobody is using the worker")
@@ -197,14 +172,10 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         systemd.notify("STOPPING=1")
         report(logging.INFO, "stopping", "finishing the writes in hand")
-        if isinstance(self._credentials, CachedCredentialStore):
+        if self._core.shared_tokens is not None:
             self.abandonment.start()
-        for chore in self._chores:
-            chore.cancel()
-        self._catalog.end_streams()
-        asyncio.get_running_loop().call_later(_PARTING_SECONDS, self._hang_up)
-        await asyncio.gather(super().shutdown(sockets), self._scheduler.stop())
-        await self._catalog.finish_writes()
+        asyncio.get_running_loop().call_later(PARTING_SECONDS, self._hang_up)
+        await self._core.stop(super().shutdown(sockets))
 
     def _hang_up(self) -> None:
         """A request ends quietly once its caller is gone; cancelled, it would log a traceback."""

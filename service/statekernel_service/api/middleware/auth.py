@@ -24,7 +24,7 @@ from statekernel_service.api import preconditions
 from statekernel_service.api.middleware.revocation import Revocable
 from statekernel_service.api.responses import log, no_route, problem_response
 from statekernel_service.auth import cookie, peer
-from statekernel_service.auth.access import Access
+from statekernel_service.auth.access import Access, Sources
 from statekernel_service.auth.policy import PUBLIC_PATHS, ROUTES, Caller, Right, find_route
 from statekernel_service.auth.tokens import PREFIX
 
@@ -57,8 +57,22 @@ def _admit(scope: Scope, bearer: Caller) -> None:
     scope["statekernel.caller"] = caller
 
 
+def _shielded(send: Send) -> Send:
+    """For the answer to a request that a cookie may have let in."""
+
+    async def shielded_send(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            headers = dict(message["headers"]) | cookie.ANSWER_HEADERS
+            message = {**message, "headers": list(headers.items())}
+        await send(message)
+
+    return shielded_send
+
+
 class AuthMiddleware:
-    def __init__(self, app: ASGIApp, site: ASGIApp, access: Access) -> None:
+    """Unless `access` has tokens, the program that holds the worker names each caller."""
+
+    def __init__(self, app: ASGIApp, site: ASGIApp, access: Sources) -> None:
         self._app, self._site, self._access = app, site, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -78,12 +92,16 @@ class AuthMiddleware:
                 await self._app(scope, receive, watched_send)
             elif not (path.startswith(_API_PREFIX) or path in _API_PATHS):
                 await self._site(scope, receive, watched_send)
+            elif not isinstance(access := self._access, Access):
+                access.check_site(headers)
+                _admit(scope, await scope["statekernel.authorize"]())
+                await self._app(scope, receive, _shielded(watched_send))
             elif b"authorization" not in headers and (value := cookie.sent(headers)):
-                await self._in_session(value, scope, receive, watched_send)
+                await self._in_session(access, value, scope, receive, watched_send)
             elif _ROLE_TOKEN in headers.get(b"authorization", b""):
-                await self._with_role_token(scope, receive, watched_send)
+                await self._with_role_token(access, scope, receive, watched_send)
             else:
-                _admit(scope, self._access.bearer(headers))
+                _admit(scope, access.bearer(headers))
                 await self._app(scope, receive, watched_send)
             return
         except ClientDisconnect:
@@ -98,22 +116,20 @@ class AuthMiddleware:
         if not started:
             await problem_response(error)(scope, receive, send)
 
-    async def _with_role_token(self, scope: Scope, receive: Receive, send: Send) -> None:
-        check = partial(self._access.bearer, scope["statekernel.headers"])
-        _admit(scope, await self._access.confirmed(check))
+    async def _with_role_token(
+        self, access: Access, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        check = partial(access.bearer, scope["statekernel.headers"])
+        _admit(scope, await access.confirmed(check))
         await Revocable(check, receive, send).run(self._app, scope)
 
-    async def _in_session(self, value: str, scope: Scope, receive: Receive, send: Send) -> None:
-        async def shielded_send(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = dict(message["headers"]) | cookie.ANSWER_HEADERS
-                message = {**message, "headers": list(headers.items())}
-            await send(message)
-
-        headers, sessions = scope["statekernel.headers"], self._access.sessions
+    async def _in_session(
+        self, access: Access, value: str, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        headers, sessions = scope["statekernel.headers"], access.sessions
         session = scope["statekernel.session"] = sessions.resume(value, headers[b"host"])
         check = partial(sessions.check, session)
-        await self._access.confirmed(check)
+        await access.confirmed(check)
         if session.user is None:
             cookie.check_secret(headers, sessions.secret_of(value))
         elif session.user != await peer.user_of(scope):
@@ -124,6 +140,6 @@ class AuthMiddleware:
         cookie.check_use(scope["method"], headers)
         _admit(scope, session.caller)
         if scope["path"] == "/v1/session":  # Logging out must outlive the session that it ends.
-            await self._app(scope, receive, shielded_send)
+            await self._app(scope, receive, _shielded(send))
         else:
-            await Revocable(check, receive, shielded_send).run(self._app, scope)
+            await Revocable(check, receive, _shielded(send)).run(self._app, scope)

@@ -16,6 +16,7 @@ from statekernel_service.api.openapi import documented_object
 from statekernel_service.api.query_string import takes_an_object
 from statekernel_service.api.requests import caller_of, catalog_of
 from statekernel_service.api.responses import json_response
+from statekernel_service.workbench.site import prefix_of
 
 router = APIRouter(tags=["worker"])
 
@@ -26,10 +27,20 @@ _OF_TYPE = {"string": "string", "integer": 0, "number": 0, "boolean": False}
 _OF_FORMAT = {"date-time": "2030-01-01T00:00:00Z", "date": "2030-01-01"}
 
 
+def _generic(request: Request) -> Schema:
+    servers = {"servers": [{"url": prefix}]} if (prefix := prefix_of(request)) else {}
+    return {**request.app.openapi(), **servers}
+
+
+@router.get("/openapi.json", include_in_schema=False)
+async def generic_openapi(request: Request) -> Response:
+    return json_response(_generic(request))
+
+
 @router.get("/v1/openapi.json", **documented_object())
 async def served_openapi(request: Request) -> Response:
     """This document, with the events and queries of each state that the caller may read."""
-    document, may_read = deepcopy(request.app.openapi()), caller_of(request).may_read
+    document, may_read = deepcopy(_generic(request)), caller_of(request).may_read
     served = [each for each, _ in catalog_of(request).served if may_read(each.name)]
     document["tags"] = [
         {"name": each.name, "description": f"version {each.version}"} for each in served

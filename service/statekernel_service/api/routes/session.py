@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends
 from starlette.requests import Request
 from starlette.responses import Response
 
-from statekernel import Budgets, InvalidInput, Unavailable
+from statekernel import Budgets, Forbidden, InvalidInput, Unavailable
 from statekernel_service.api.openapi import documented
 from statekernel_service.api.requests import caller_of, no_query, read_body
 from statekernel_service.api.responses import json_response
@@ -19,6 +19,7 @@ from statekernel_service.auth import cookie
 from statekernel_service.auth.access import Access
 from statekernel_service.auth.policy import Caller
 from statekernel_service.auth.sessions import LINK_SECONDS, Invitation, Session
+from statekernel_service.workbench.site import prefix_of
 
 router = APIRouter(prefix="/v1/session", tags=["browser"], dependencies=[Depends(no_query)])
 
@@ -66,7 +67,8 @@ async def make_link(request: Request) -> Response:
         raise InvalidInput("the path must be on this worker, and so begin with a single slash")
     caller = caller_of(request)
     caller = caller if asked.role is None else caller.as_role(asked.role)
-    access: Access = request.app.state.access
+    if not isinstance(access := request.app.state.access, Access):
+        raise Forbidden("the app that holds this worker logs browsers in, so there are no links")
     invitation = Invitation(
         Caller(caller.role, caller.states, caller.read_only or asked.read_only),
         access.role_token_digest(request.scope["statekernel.headers"]),
@@ -97,7 +99,9 @@ async def log_out(request: Request) -> Response:
         await asyncio.to_thread(access.sessions.end, session)
         with suppress(Unavailable):  # It is ended, and the worker's copy lapses by itself.
             await access.credentials.catch_up()
-        cookie.take_back(response, request.scope["statekernel.headers"][b"host"])
+        cookie.take_back(
+            response, request.scope["statekernel.headers"][b"host"], prefix_of(request)
+        )
     return response
 
 

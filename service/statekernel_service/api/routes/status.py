@@ -23,6 +23,7 @@ from statekernel_client import wire
 from statekernel_service.api.openapi import documented, documented_text
 from statekernel_service.api.requests import caller_of, catalog_of
 from statekernel_service.api.responses import json_response
+from statekernel_service.auth.access import Access
 from statekernel_service.auth.credentials.files import TOKENS
 from statekernel_service.auth.policy import Caller
 from statekernel_service.catalog.metrics import MEDIA_TYPE
@@ -168,7 +169,8 @@ async def runtime(request: Request) -> Response:
     faults = [fault for engine in engines for fault in await _faults_of(engine)]
     faults += [each for state, _ in visible for each in catalog_of(request).stalls(state.name)]
     try:
-        request.app.state.access.credentials.recent(TOKENS)
+        if isinstance(access := request.app.state.access, Access):
+            access.credentials.recent(TOKENS)
     except StateError as error:
         faults.append(error.message)
     body = Runtime(

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from typing import Annotated
 
 from typer import Exit, Option
@@ -16,9 +15,7 @@ from statekernel_service.cli.failures import exit_code
 from statekernel_service.cli.options import Kits, Modules
 from statekernel_service.logs import LogFormat, LogLevel
 from statekernel_service.worker import systemd
-from statekernel_service.worker.options import DEFAULT_EFFECT_THREADS, Options
-
-_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/?#@*\s]+/?", re.IGNORECASE)
+from statekernel_service.worker.options import DEFAULT_EFFECT_THREADS, Options, check_origins
 
 
 def _positive(seconds: float | None) -> float | None:
@@ -43,9 +40,7 @@ def _servable(folder: str | None) -> str | None:
 
 
 def _origins(origins: list[str] | None) -> list[str] | None:
-    if not all(map(_ORIGIN.fullmatch, origins or ())):
-        raise InvalidInput("--allow-origin takes one exact origin, such as http://localhost:5173")
-    return origins
+    return origins and check_origins(origins, "--allow-origin")
 
 
 Static = Annotated[

@@ -1,6 +1,6 @@
-import { sessionHeaders } from "/statekernel.js";
+import { sessionHeaders } from "../statekernel.js";
 
-const answer = await fetch("/v1/openapi.json", { headers: sessionHeaders() }).catch(() => null);
+const answer = await fetch("v1/openapi.json", { headers: sessionHeaders() }).catch(() => null);
 
 if (answer?.ok) {
   SwaggerUIBundle({

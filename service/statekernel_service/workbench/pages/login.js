@@ -1,4 +1,5 @@
-// Unlike a cookie, local storage belongs to one port.
+// Unlike a cookie, local storage belongs to one port. The prefix tells that port's workers apart.
 const { secret, path } = document.documentElement.dataset;
-localStorage.setItem("statekernel-secret", secret);
+const prefix = new URL(".", location.href).pathname.slice(0, -1);
+localStorage.setItem(`statekernel-secret${prefix}`, secret);
 location.replace(path);

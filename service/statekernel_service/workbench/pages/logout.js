@@ -1,4 +1,4 @@
-import { sessionHeaders } from "/statekernel.js";
+import { sessionHeaders } from "../statekernel.js";
 
 // A click is needed, so that no other site can end a session by linking here.
 const button = document.querySelector("button");
@@ -6,7 +6,7 @@ const status = document.querySelector("[role=status]");
 
 button.addEventListener("click", async () => {
   const request = { method: "DELETE", headers: sessionHeaders() };
-  const answer = await fetch("/v1/session", request).catch(() => null);
+  const answer = await fetch("v1/session", request).catch(() => null);
   button.hidden = answer !== null && (answer.ok || answer.status === 401);
   status.textContent = button.hidden
     ? "You are logged out."

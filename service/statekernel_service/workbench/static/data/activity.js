@@ -1,5 +1,5 @@
 // Commit rate and write latency, from the differences between readings of /metrics.
-import { sessionHeaders } from "/statekernel.js";
+import { sessionHeaders } from "../../statekernel.js";
 import { useRef } from "../ui.js";
 import { useLoad } from "./loading.js";
 
@@ -7,7 +7,7 @@ export const WINDOW_MS = 60_000;
 const SERIES = /^statekernel_(commits_total|write_seconds_(?:sum|count))\{state="([^"]*)"\} (\S+)$/gm;
 
 async function read(signal) {
-  const response = await fetch("/metrics", { signal, headers: sessionHeaders() });
+  const response = await fetch(new URL("../../metrics", import.meta.url), { signal, headers: sessionHeaders() });
   if (!response.ok) throw new Error(`/metrics answered ${response.status}`);
   const series = [...(await response.text()).matchAll(SERIES)];
   return { at: Date.now(), series: series.map(([, name, state, value]) => [name, state, +value]) };

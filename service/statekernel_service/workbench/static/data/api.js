@@ -1,5 +1,5 @@
 // The page's one client, and the paths that it calls.
-import { connect } from "/statekernel.js";
+import { connect } from "../../statekernel.js";
 import { parseJson } from "./values.js";
 
 export const client = connect({ parse: parseJson });

@@ -43,7 +43,7 @@ function Group({ state, route }) {
 export function Sidebar({ states, route, runtime, onHelp }) {
   useShortcuts({ t: switchTheme });
   return html`<aside class="sidebar">
-    <a class="brand" href="#/"><img src="/workbench/icon.svg" alt="" />statekernel</a>
+    <a class="brand" href="#/"><img src=${new URL("../icon.svg", import.meta.url)} alt="" />statekernel</a>
     <nav aria-label="States">
       <a href="#/" aria-current=${!route.state}>Overview</a>
       ${states.map(({ name }) => html`<${Group} key=${name} state=${name} route=${route} />`)}

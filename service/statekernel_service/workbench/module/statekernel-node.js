@@ -1,0 +1,1 @@
+../../../../client/js/statekernel-node.js
