@@ -13,7 +13,7 @@ READS |= {f"GET {ON}/payloads/{{locator}}{end}" for end in ("", "/info")}
 LEDGER = f"GET {ON}/ledger"  # Whoever is let in learns that the state walked is no ledger.
 QUERIES = {f"{method} {ON}/query/{{name}}" for method in ("GET", "POST")}
 QUERIES |= {f"GET {ON}/query/{{name}}/stream"}  # Likewise, that it has no such query.
-READS |= {LEDGER, *QUERIES}
+READS |= {LEDGER, *QUERIES, f"POST {ON}/outline", f"GET {ON}/diff"}
 # Well-formed, so that it is the role that is refused.
 LEASED = {"id": "e", "lease": "0" * 24}
 BODIES = WRITES | {f"POST {ON}/work/{verb}": LEASED for verb in ("extend", "resolve")}

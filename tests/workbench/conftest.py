@@ -1,5 +1,6 @@
 """One real Chromium for the run, the way in, and one Workbench that its tests share."""
 
+import os
 import re
 
 import httpx
@@ -46,8 +47,22 @@ def log_in():
 
 
 @pytest.fixture(scope="package")
-def worker(tmp_path_factory):
-    with RunningWorker([APP], tmp_path_factory.mktemp("workbench") / "root") as running:
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("workbench") / "root"
+
+
+@pytest.fixture(scope="package")
+def storage(root, request):
+    """The URL of the worker's storage. `STORE=postgres` runs the tests on Postgres."""
+    if os.environ.get("STORE") == "postgres":
+        return request.getfixturevalue("postgres").fresh_url()
+    return f"sqlite://{root}/state.db"
+
+
+@pytest.fixture(scope="package")
+def worker(root, storage):
+    options = [] if storage.startswith("sqlite") else ["--store", storage]
+    with RunningWorker([APP], root, options=options) as running:
         yield running
 
 

@@ -58,6 +58,10 @@ class Noted(msgspec.Struct):
     value: Any = None
 
 
+class Planned(msgspec.Struct):
+    after: float
+
+
 def reduce(fleet: Fleet, event: Any, ctx: sk.Context) -> None:
     match event:
         case Requested(service, version):
@@ -74,6 +78,8 @@ def reduce(fleet: Fleet, event: Any, ctx: sk.Context) -> None:
             ctx.cancel(f"deadline:{service}")
         case Scaled(service, replicas):
             fleet.services[service].replicas = replicas
+        case Planned(after):
+            ctx.schedule(Noted("reminded", True), after=after)
         case Noted(name, None):
             del fleet.notes[name]
         case Noted(name, value):
@@ -84,9 +90,15 @@ deploys = sk.define_state(
     "acme.deploys",
     schema=Fleet,
     initial=Fleet(),
-    events={"requested": Requested, "checked": Checked, "scaled": Scaled, "noted": Noted},
+    events={
+        "requested": Requested,
+        "checked": Checked,
+        "scaled": Scaled,
+        "noted": Noted,
+        "planned": Planned,
+    },
     reduce=reduce,
-    writers={"scaled": {"operator"}, "noted": {"agent"}},
+    writers={"scaled": {"operator"}, "noted": {"agent"}, "planned": {"operator"}},
 )
 release = ledger.define("acme.release")
 

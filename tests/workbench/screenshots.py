@@ -1,7 +1,7 @@
 """Pictures of the Workbench on made-up deploys.
 
-PYTHONPATH=tests python -m browser.screenshots           # rewrites docs/workbench.png
-PYTHONPATH=tests python -m browser.screenshots FOLDER    # every view, light and dark
+PYTHONPATH=tests python -m workbench.screenshots           # rewrites docs/workbench.png
+PYTHONPATH=tests python -m workbench.screenshots FOLDER    # every view, light and dark
 """
 
 import shutil

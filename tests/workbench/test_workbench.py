@@ -14,15 +14,15 @@ from workbench.workbench import APP, Workbench
 MARKUP = '<img id="made" src=x onerror="window.ran=1"><script>window.ran=1</script>'
 
 
-def test_a_direct_hooks_commit_appears_live(bench, tab, worker):
+def test_a_direct_hooks_commit_appears_live(bench, tab, worker, storage):
     main = Workbench(tab, worker, "main")
     main.show()
-    main.sees("No commits yet")
+    main.sees("No instance has this name")
     call = {"hook_event_name": "PostToolUse", "session_id": "s", "cwd": "/", "tool_name": "Edit"}
     subprocess.run(
         [Path(sys.executable).with_name("statekernel-hook"), f"{APP}:note"],
         input=json.dumps(call).encode(),
-        env=os.environ | {"STATEKERNEL_STATE_ROOT": str(worker.root)},
+        env=os.environ | {"STATEKERNEL_STATE_ROOT": str(worker.root), "STATEKERNEL_URL": storage},
         check=True,
     )
     expect(main.commits).to_have_text([re.compile('noted.*"Edit"')])
@@ -108,6 +108,7 @@ def test_a_replaced_history_replaces_the_timeline(bench, refusals):
     bench.call("DELETE")
     bench.note([("new", 1), ("new", 2)])
     expect(bench.commits).to_have_text([re.compile("new")] * 2)
+    bench.sees("What you see now is another history")
 
 
 def test_markup_in_keys_values_and_payloads_stays_text(bench, tab, worker):

@@ -34,7 +34,7 @@ def test_the_timeline_follows_a_prune_and_a_restore(bench, worker):
     assert oldest > 0
     expect(bench.commits).to_have_count(6 - oldest)
     bench.call("DELETE")
-    bench.sees("No commit matches")
+    bench.sees("This instance was deleted")
     headers = worker.headers | {"content-type": "application/x-ndjson"}
     url = f"{worker.url}/v1/import"
     httpx.post(url, content=backup, headers=headers, **PLAIN).raise_for_status()

@@ -131,10 +131,12 @@ class LocalBackend(Instance):
             place = Position(revision.number, revision.digest[:MARK_BYTES])
             return Part(place, revision.version, None if json is None else bytes(json))
 
-        return self._at(at, part_of)
+        return self.use_revision(at, part_of)
 
     def query(self, name: str, args: bytes, at: Position | None) -> QueryAnswer:
-        return self._at(at, partial(answer_at, self.defined(), name=name, args=args), finds=True)
+        return self.use_revision(
+            at, partial(answer_at, self.defined(), name=name, args=args), finds=True
+        )
 
     async def query_async(self, name: str, args: bytes, at: Position | None) -> QueryAnswer:
         import asyncio
@@ -214,12 +216,12 @@ class LocalBackend(Instance):
                 if head.version == definition.version:
                     self.engine.slow.note(self.address.state, time.monotonic() - started)
 
-        return self._at(None, preview_at)
+        return self.use_revision(None, preview_at)
 
     def pending(self, limit: int) -> Pending:
         from statekernel.core.work.pending import pending
 
-        return pending(self._at(None, attrgetter("work_queue")), clock.now(), limit)
+        return pending(self.use_revision(None, attrgetter("work_queue")), clock.now(), limit)
 
     def info(self) -> Info:
         from statekernel.engine.info import info_of
@@ -313,7 +315,9 @@ class LocalBackend(Instance):
             if head is not None and may_have_read_model(self.defined(), head.revision):
                 self._refresh()
 
-    def _at(self, at: Position | None, use: Callable[[Revision], R], *, finds: bool = False) -> R:
+    def use_revision(
+        self, at: Position | None, use: Callable[[Revision], R], *, finds: bool = False
+    ) -> R:
         """`use` must be done with the revision when it returns, and may be called again."""
         if self.definition is None or not self.definition.state_codec.large:
             return use(self.read(at))

@@ -38,12 +38,12 @@ RIGHTS = (
     Right(
         browser=True,
         calls="read part changes changes_async subscription pending info consumers "
-        "query query_async answers answers_async "
+        "query query_async answers answers_async use_revision "
         "describe_payload payload_chunks call address defined stopping on_loop",
         routes=(
             *("GET ~", "GET ~/changes", "GET ~/stream", "GET ~/info", "GET ~/ledger"),
             *("GET ~/query/{name}", "POST ~/query/{name}", "GET ~/query/{name}/stream"),
-            *("GET ~/work", "GET ~/consumers"),
+            *("POST ~/outline", "GET ~/diff", "GET ~/work", "GET ~/consumers"),
             *("GET ~/payloads/{locator}", "GET ~/payloads/{locator}/info"),
             *("GET /v1/states", "GET /v1/states/{state}", "POST /v1/stream", "GET /v1/due"),
             *("GET /v1/runtime", "GET /metrics", "GET /openapi.json", "GET /v1/openapi.json"),

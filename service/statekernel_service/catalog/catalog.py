@@ -11,6 +11,8 @@ from statekernel.backends import connect
 from statekernel.backends.base import Backend
 from statekernel.backends.local import LocalBackend
 from statekernel.backends.local_database import check_durability
+from statekernel.core.cursor import Position
+from statekernel.core.journal.journal import Revision
 from statekernel.core.names import Address, address_of, check_name
 from statekernel.core.writes import Outcome, Write
 from statekernel.engine.blobs.store import Upload
@@ -60,6 +62,9 @@ class ServedBackend(Backend, Protocol):
 
     async def write_async(self, write: Write, departed: Departed | None = None) -> list[Outcome]:
         """`departed` says whether the caller has gone, so that a waiting write can be dropped."""
+
+    def use_revision(self, at: Position | None, use: Callable[[Revision], Any]) -> Any:
+        """`use` must be done with the revision when it returns, and may be called again."""
 
     def subscription(self) -> AbstractContextManager[tuple[asyncio.Event, Topic]]: ...
 

@@ -87,7 +87,7 @@ def diff_items(
         if _cost(old, new, whole) < sum(_cost(old, new, gap) for gap in gaps):
             gaps = [whole]
     for gap in gaps:
-        for a, b, c, d in _pair_up(old, new, gap):
+        for a, b, c, d in pair_up(old, new, gap):
             at, paired = offset + c, min(b - a, d - c)
             for n in compress(count(), map(ne, old[a:b], new[c:d])):
                 diff(old[a + n], new[c + n], f"{pointer}/{at + n}", ops)
@@ -107,7 +107,7 @@ def _cost(old: list[Raw], new: list[Raw], gap: Gap) -> int:
     return sum(map(len, written)) + _OP_BYTES * (len(written) + len(before[len(after) :]))
 
 
-def _pair_up(old: list[Raw], new: list[Raw], gap: Gap) -> list[Gap]:
+def pair_up(old: list[Raw], new: list[Raw], gap: Gap) -> list[Gap]:
     """Split the gap if its last items are more alike than its first, as one edited in place is."""
     a, b, c, d = gap
     if b - a != d - c and (paired := min(b - a, d - c)):

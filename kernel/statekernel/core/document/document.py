@@ -28,7 +28,7 @@ def nothing_at(pointer: str) -> InvalidInput:
     return InvalidInput(f"the state has nothing at pointer {pointer[:200]!r}")
 
 
-def _size_of(node: Node) -> int:
+def size_of(node: Node) -> int:
     return len(node) if isinstance(node, Raw) else node.size
 
 
@@ -40,7 +40,7 @@ class Document:
     def __init__(self, fields: dict[str, Node], size: int | None = None) -> None:
         if size is None:
             size = len(raw.encode(dict.fromkeys(fields, 0))) - len(fields)
-            size += sum(map(_size_of, fields.values()))
+            size += sum(map(size_of, fields.values()))
         self.fields = fields
         self.size = size
         self.outline: Any = None
@@ -77,7 +77,7 @@ class Document:
         if not tokens:
             return Raw(self.json())
         try:
-            node = self._split(tokens[0]) if tokens[1:] else self.fields[tokens[0]]
+            node = self.split(tokens[0]) if tokens[1:] else self.fields[tokens[0]]
             for token in tokens[1:]:
                 parent = expand(node)
                 if isinstance(parent, Raw):
@@ -89,7 +89,7 @@ class Document:
             return None
         return collapse(node)
 
-    def _split(self, name: str) -> Node:
+    def split(self, name: str) -> Node:
         """A field is split once, for this document and for those that are patched from it."""
         node = expand(held := self.fields[name])
         if node is not held:

@@ -60,6 +60,8 @@ class Pending(msgspec.Struct, frozen=True):
     timers: list[PendingTimer]
     effect_count: int
     timer_count: int
+    releasable_count: int = 0
+    """How many are `held` or `failed`."""
 
 
 class Preview(msgspec.Struct, frozen=True):
@@ -92,6 +94,8 @@ def _earliest(work_queue: WorkQueue, now: int, limit: int) -> Pending:
         [_timer(work_queue, each, now) for each in sorted(timers, key=_in_order)[:limit]],
         len(effects),
         len(timers),
+        sum(map(work_queue.is_held, effects))
+        + sum(bool(each.failure) or work_queue.is_held(each) for each in timers),
     )
 
 

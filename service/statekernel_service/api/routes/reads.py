@@ -23,6 +23,7 @@ from statekernel_service.api import preconditions
 from statekernel_service.api.openapi import documented
 from statekernel_service.api.requests import backend_of, header, while_connected
 from statekernel_service.api.responses import json_response
+from statekernel_service.workbench.outline import clipped
 
 router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["read"])
 
@@ -40,6 +41,9 @@ class ChangesQuery(BaseModel, extra="forbid"):
     newest_first: bool = False
     path: str | None = Field(
         None, description="Only commits that changed something at, under or above this pointer."
+    )
+    clip: int | None = Field(
+        None, ge=0, description="Leave out longer payloads and patches, as in a ClippedChange."
     )
     wait: float = Field(
         0, ge=0, le=wire.LONGEST_WAIT, description="Seconds to wait if the page would be empty."
@@ -85,7 +89,12 @@ async def changes(request: Request, query: Annotated[ChangesQuery, Query()]) -> 
     if query.after == "head":
         page = msgspec.structs.replace(page, after=None)
     answer = backend.changes_async(page, query.wait)
-    return json_response(await (while_connected(request, answer) if query.wait else answer))
+    found = await (while_connected(request, answer) if query.wait else answer)
+    if query.clip is not None:
+        found = Page(
+            [clipped(each, query.clip) for each in found.changes], found.head, found.cursor
+        )
+    return json_response(found)
 
 
 @router.get("/info", **documented(Info))

@@ -52,7 +52,7 @@ function App() {
     <main>
       ${runtime.error &&
       html`<${Banner} tone="bad">
-        <b>Disconnected.</b> This is what the worker last said. The page catches up when it is back.
+        <b>${runtime.error.slow ? "No answer." : "Disconnected."}</b> This is what the worker last said. The page catches up when it is back.
       <//>`}
       ${runtime.value.degraded.map(
         (fault) => html`<${Banner} tone="warn"><b>Degraded.</b> ${fault}<//>`,

@@ -2,9 +2,16 @@
 import { connect } from "../../statekernel.js";
 import { parseJson } from "./values.js";
 
+export { applyPatch } from "/statekernel.js";
 export const client = connect({ parse: parseJson });
 
 export const pathOf = (...names) => `/v1/states/${names.map(encodeURIComponent).join("/")}`;
+
+/** A parameter that is `undefined` is left out. */
+export function get(path, parameters, signal) {
+  const given = Object.entries(parameters).filter(([, value]) => value !== undefined);
+  return client.request("GET", `${path}?${new URLSearchParams(given)}`, undefined, { signal });
+}
 
 /** What the worker accepts as an instance's name, for an input's `pattern`. */
 export const NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._:\\-]{0,127}";

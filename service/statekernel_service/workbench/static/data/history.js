@@ -1,22 +1,18 @@
 // The timeline's rows, newest first. Both sources read only the pages that are looked at, and
 // keep a short summary of each commit in place of its payload and patch. Their `events` are the
 // names seen so far, among them the kernel's own, which no definition lists.
+import { get } from "./api.js";
 import { brief } from "./format.js";
 import { printJson } from "./values.js";
 
 const PAGE = 100;
 const SEARCH_PAGE = 1000;
 const MOST_KEPT = 5000;
+const SUMMARY_BYTES = 1000;
 
-function rowOf({ revision, kind, event, actor, committed_at, payload }) {
-  const summary = payload === null ? "" : brief(payload);
-  return { revision, kind, event, actor, at: committed_at, summary };
-}
-
-async function pageFrom(store, newest, limit) {
-  const { changes } = await store.changes({ before: newest + 1, limit, newestFirst: true });
-  if (changes[0]?.revision !== newest) throw new Error(`Revision ${newest} is not kept.`);
-  return changes;
+function rowOf({ revision, kind, event, actor, by, committed_at, payload, omitted }) {
+  const summary = omitted?.payload?.text ?? (payload === null ? "" : brief(payload));
+  return { revision, kind, event, actor, by, at: committed_at, summary };
 }
 
 /** Every commit. A row's place follows from its revision, so any part can be shown at once. */
@@ -24,36 +20,41 @@ export class AllCommits {
   #rows = new Map();
   events = new Set();
 
-  constructor(store) {
-    this.store = store;
-  }
-
-  add(change) {
-    this.events.add(change.event ?? "");
-    this.#rows.set(change.revision, rowOf(change));
-    if (this.#rows.size > MOST_KEPT) this.#rows.delete(this.#rows.keys().next().value);
+  /** The list starts at `top`, which moves to the head once the commits up to it are read. */
+  constructor(path, top) {
+    Object.assign(this, { path, top });
   }
 
   within(head, oldest) {
+    const { top } = this;
     return {
       done: true,
-      count: Math.max(0, head - oldest),
-      newer: head,
-      revisionAt: (index) => head - index,
-      indexOf: (revision) => head - revision,
-      rowAt: (index) => this.#rows.get(head - index),
+      count: Math.max(0, top - oldest),
+      newer: top,
+      revisionAt: (index) => top - index,
+      indexOf: (revision) => top - (revision ?? top),
+      rowAt: (index) => this.#rows.get(top - index),
       /** A function that reads more for these rows, if any is needed. */
       next: (first, last) => {
-        let revision = head - first;
-        const lowest = Math.max(head - last, oldest + 1);
+        let revision = top - first;
+        const lowest = Math.max(top - last, oldest + 1);
         while (revision >= lowest && this.#rows.has(revision)) revision--;
-        return revision < lowest ? undefined : () => this.#read(revision);
+        if (revision >= lowest) return () => this.#read(revision, PAGE);
+        return head > Math.max(top, oldest) ? () => this.#read(head, Math.min(PAGE, head - top)) : undefined;
       },
     };
   }
 
-  async #read(newest) {
-    for (const change of await pageFrom(this.store, newest, PAGE)) this.add(change);
+  async #read(newest, limit) {
+    const asked = { before: newest + 1, limit, newest_first: true, clip: SUMMARY_BYTES };
+    const { changes } = await get(`${this.path}/changes`, asked);
+    if (changes[0]?.revision !== newest) throw new Error(`Revision ${newest} is not kept.`);
+    this.top = Math.max(this.top, newest);
+    for (const change of changes) {
+      this.events.add(change.event ?? "");
+      this.#rows.set(change.revision, rowOf(change));
+      if (this.#rows.size > MOST_KEPT) this.#rows.delete(this.#rows.keys().next().value);
+    }
   }
 }
 
@@ -62,55 +63,66 @@ export class MatchingCommits {
   #newer = [];
   #older = [];
   events = new Set();
-  searched = 0;
 
-  constructor(store, filters) {
-    Object.assign(this, { store, filters });
+  /** The commits after `bottom` and up to `top` have been searched. */
+  constructor(path, top, filters) {
+    Object.assign(this, { path, top, bottom: top, filters });
   }
 
   #matches(change) {
-    const { event, kind, actor, text } = this.filters;
+    const { event, kind, actor, by, text } = this.filters;
     const has = (whole, part) => whole.toLowerCase().includes(part.toLowerCase());
-    const searchable = [change.event, change.key, change.payload, change.patch];
+    // In JSON, a string's quotes and backslashes are escaped.
+    const inJson = (json) => has(json, text) || has(json, printJson(text).slice(1, -1));
     return (
       (!event || change.event === event) &&
       (!kind || change.kind === kind) &&
       (!actor || has(change.actor, actor)) &&
-      (!text || has(printJson(searchable), text))
+      (!by || has(change.by ?? "", by)) &&
+      (!text || inJson(printJson([change.event, change.key, change.payload, change.patch])))
     );
   }
 
-  add(change) {
-    this.start ??= change.revision - 1;
-    if (change.revision > this.start && this.#matches(change)) this.#newer.push(rowOf(change));
-  }
-
-  within(_head, oldest) {
+  within(head, oldest) {
     // `oldest` rises with a prune and may fall with a restore, so nothing found is thrown away.
     const newer = this.#newer.length;
     const rowAt = (index) => this.#newer[newer - 1 - index] ?? this.#older[index - newer];
     let count = newer + this.#older.length;
     while (count && rowAt(count - 1).revision <= oldest) count--;
-    const done = this.start - this.searched <= oldest;
+    const done = this.bottom <= oldest;
     return {
       done,
       count,
       newer,
       rowAt,
+      searched: this.top - this.bottom,
       revisionAt: (index) => rowAt(index)?.revision,
-      indexOf: (revision) =>
+      indexOf: (revision = head) =>
         [...this.#newer.toReversed(), ...this.#older].findIndex((row) => row.revision === revision),
-      next: (_first, last) => (done || last < count - 1 ? undefined : () => this.#search(oldest)),
+      next: (_first, last) => {
+        if (!done && last >= count - 1) return () => this.#searchOlder(oldest);
+        return head > this.top ? () => this.#searchNewer(oldest) : undefined;
+      },
     };
   }
 
-  async #search(oldest) {
-    // The search starts where the stream's commits do, so that none is missed or listed twice.
-    this.start ??= this.store.getSnapshot().revision;
-    const newest = this.start - this.searched;
-    const changes = newest > oldest ? await pageFrom(this.store, newest, SEARCH_PAGE) : [];
-    this.#older.push(...changes.filter((change) => this.#matches(change)).map(rowOf));
-    for (const change of changes) this.events.add(change.event ?? "");
-    this.searched += changes.length;
+  async #searchOlder(oldest) {
+    const { changes } = await this.#search({ before: this.bottom + 1, newest_first: true }, this.#older);
+    this.bottom = changes.length ? changes.at(-1).revision - 1 : oldest;
+  }
+
+  async #searchNewer(oldest) {
+    const { cursor } = await this.#search({ after: Math.max(this.top, oldest) }, this.#newer);
+    this.top = Number.parseInt(cursor);
+  }
+
+  /** Reads a page, and adds its matches to `rows`. */
+  async #search(range, rows) {
+    const { text, touching } = this.filters;
+    const asked = { ...range, limit: SEARCH_PAGE, path: touching, clip: text ? undefined : SUMMARY_BYTES };
+    const page = await get(`${this.path}/changes`, asked);
+    rows.push(...page.changes.filter((change) => this.#matches(change)).map(rowOf));
+    for (const change of page.changes) this.events.add(change.event ?? "");
+    return page;
   }
 }

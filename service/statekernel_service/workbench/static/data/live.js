@@ -1,57 +1,44 @@
-// An instance's head and its older revisions. However fast commits come, renders are paced.
+// An instance's head, and reads that follow it. However fast commits come, renders are paced.
 import { useEffect, useState } from "../ui.js";
-import { useLoad } from "./loading.js";
+import { PACE_MS, useLoad } from "./loading.js";
 
-const PACE_MS = 150;
-
-/** The store's snapshot with its commit, and an `epoch` that changes if the history may have been replaced. */
+/**
+ * The head's `revision` and `cursor`, and an `epoch` that changes if the history may be another.
+ * If it surely is, `replaced` says when, at which revision, and whether it was `deleted`.
+ */
 export function useHead(store) {
   const [head, setHead] = useState({ epoch: 0 });
   useEffect(() => {
-    let timer, latest;
-    let epoch = 0;
-    let shownAt = -PACE_MS;
+    let [latest, timer, shownAt] = [head, undefined, -PACE_MS];
     function show() {
-      const snapshot = store.getSnapshot();
       [timer, shownAt] = [undefined, performance.now()];
-      const change = latest?.cursor === snapshot.cursor ? latest : undefined;
-      setHead({ ...snapshot, epoch, change });
+      setHead(latest);
     }
-    const soon = () => (timer ??= setTimeout(show, shownAt + PACE_MS - performance.now()));
-    const stops = [
-      store.subscribe(soon),
-      store.onChange((change) => (latest = change)),
-      store.onResync(() => epoch++),
-      () => clearTimeout(timer),
-    ];
-    soon();
-    return () => stops.forEach((stop) => stop());
+    const stop = store.watchHead(({ reason, ...next }) => {
+      if (reason) next.epoch = latest.epoch + 1;
+      if (reason === "cursor-invalid" && latest.revision > 0) {
+        next.replaced = { at: Date.now(), revision: latest.revision, deleted: next.revision === 0 };
+      }
+      latest = { ...latest, ...next };
+      timer ??= setTimeout(show, shownAt + PACE_MS - performance.now());
+    });
+    return () => (stop(), clearTimeout(timer));
   }, [store]);
   return head;
 }
 
-/** The state at a revision and the commit that made it; without `revision`, those of the head. */
-export function useRevision({ store, head, oldest }, revision) {
-  const wanted = revision ?? head.revision;
-  const kept = wanted >= oldest && wanted <= head.revision;
-  const streamed = revision === undefined && head.change;
+/**
+ * As `useLoad`, for a `read` of these `revisions`, in which `undefined` is the head as it moves.
+ * If one is not kept, nothing is read, and it is given as `missing`.
+ */
+export function useRevisions({ path, head, oldest }, revisions, read, inputs = []) {
+  const missing = revisions.find((revision) => revision < oldest || revision > head.revision);
+  const following = revisions.includes(undefined);
   const loaded = useLoad(
-    async (signal) => {
-      if (streamed || !kept) return undefined;
-      const [{ state }, page] = await Promise.all([
-        wanted === head.revision ? head : store.read({ revision: wanted, signal }),
-        wanted > oldest && store.changes({ after: wanted - 1, limit: 1, signal }),
-      ]);
-      return { revision: wanted, state, change: page?.changes?.[0] };
-    },
-    [store, head.epoch, kept, streamed ? "streamed" : wanted],
+    (signal) => (missing === undefined ? read(signal) : undefined),
+    [path, head.epoch, missing, ...revisions, ...inputs],
     // The delay lets a drag pass over revisions without reading each.
-    { keep: true, delay: revision === undefined ? 0 : 30 },
+    { keep: true, delay: following ? 0 : 30, follow: following && head.cursor },
   );
-  if (revision === undefined) {
-    const change = loaded.value?.change?.cursor === head.cursor ? loaded.value.change : undefined;
-    return { value: { revision: wanted, state: head.state, change: head.change ?? change } };
-  }
-  if (wanted < oldest) return { missing: "pruned", wanted };
-  return kept ? loaded : { missing: "unknown", wanted };
+  return { ...loaded, missing };
 }

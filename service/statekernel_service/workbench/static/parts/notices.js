@@ -18,8 +18,8 @@ export const Failure = ({ error }) =>
 const TONES = {
   good: ["done", "approved", "live", "durable", "passed"],
   info: ["running", "ready", "due"],
-  warn: ["held", "blocked", "not durable", "reset", "migrate"],
-  bad: ["failed", "gated-failed", "damaged", "disconnected"],
+  warn: ["held", "blocked", "not durable", "reset", "migrate", "no commits", "deleted"],
+  bad: ["failed", "gated-failed", "damaged", "disconnected", "no answer", "failing"],
 };
 
 export function Badge({ word }) {

@@ -1,6 +1,6 @@
 // The plain containers that views are made of.
-import { fromNow } from "../data/format.js";
-import { html } from "../ui.js";
+import { fromNow, number } from "../data/format.js";
+import { html, useState } from "../ui.js";
 
 export const Card = ({ title, note, actions, children }) =>
   html`<section class="card">
@@ -31,6 +31,16 @@ export function Table({ columns, rows, rowKey, empty }) {
       </tbody>
     </table>
   </div>`;
+}
+
+/** The first `step` of `entries`, and a button for more. */
+export function Some({ entries, step, each }) {
+  const [more, setMore] = useState(0);
+  const left = entries.length - step - more;
+  return html`
+    ${entries.slice(0, step + more).map(each)}
+    ${left > 0 && html`<button class="quiet" onClick=${() => setMore(more + 50)}>${number(left)} more</button>`}
+  `;
 }
 
 export const When = ({ at }) => at && html`<time datetime=${at} title=${at}>${fromNow(at)}</time>`;

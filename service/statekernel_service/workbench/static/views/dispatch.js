@@ -15,12 +15,12 @@ import { Effects, Timers } from "./work.js";
 const Reply = ({ reply }) =>
   reply != null && html`<${Card} title="Reply"><${Tree} name="Reply" value=${reply} /><//>`;
 
-function Previewed({ preview: { skipped, patch, reply, effects, timers, cancelled } }) {
+function Previewed({ path, preview: { cursor, skipped, patch, reply, effects, timers, cancelled } }) {
   return html`
     <${Banner} tone="info">
       <b>Preview.</b> ${skipped ? "The reducer would skip this event." : "Nothing is committed yet."}
     <//>
-    <${Card} title="Patch"><${Patch} patch=${patch} /><//>
+    <${Card} title="Patch"><${Patch} ...${{ patch, path }} revision=${cursor} /><//>
     <${Reply} reply=${reply} />
     ${effects.length > 0 && html`<${Card} title="Effects"><${Effects} rows=${effects} /><//>`}
     ${timers.length > 0 && html`<${Card} title="Timers"><${Timers} rows=${timers} /><//>`}
@@ -121,7 +121,7 @@ function EventForm({ subject: { store, path, route, definition }, event, chosen 
     </form>
     <div class="outcome">
       <${Failure} error=${error} />
-      ${preview && html`<${Previewed} preview=${preview} />`}
+      ${preview && html`<${Previewed} ...${{ path, preview }} />`}
       ${value?.receipt && html`<${Committed} receipt=${value.receipt} route=${route} />`}
       ${!error && !preview && !value?.receipt &&
       html`<${Empty} title=${busy ? "Sending…" : "Nothing sent yet"}>

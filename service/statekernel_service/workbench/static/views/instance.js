@@ -1,6 +1,6 @@
 // One instance: its live head, and the views that look at it.
 import { client, pathOf } from "../data/api.js";
-import { bytes } from "../data/format.js";
+import { bytes, clock, number } from "../data/format.js";
 import { useHead } from "../data/live.js";
 import { useLoad } from "../data/loading.js";
 import { mayManage, maySend } from "../data/rights.js";
@@ -36,13 +36,33 @@ export function Instance({ route, definition, session }) {
   const path = pathOf(route.state, route.instance);
   const load = () => client.request("GET", `${path}/info`);
   const { value: info, error, reload } = useLoad(load, [path], { every: 2000 });
-  if (info) return html`<${Opened} ...${{ route, definition, session, path, info, reload }} />`;
+  if (info) return html`<${Opened} ...${{ route, definition, session, path, info, error, reload }} />`;
   return error
-    ? html`<${Empty} title="This instance cannot be opened"><${Failure} error=${error} /><//>`
+    ? html`<${Empty} title=${error.slow ? "No answer yet" : "This instance cannot be opened"}><${Failure} error=${error} /><//>`
     : html`<${Empty} title="Loading…" />`;
 }
 
-function Opened({ route, definition, session, path, info, reload }) {
+function Replaced({ replaced: { at, revision, deleted }, head }) {
+  const [dismissed, setDismissed] = useState(false);
+  if (dismissed) return null;
+  return html`<${Banner} tone="warn">
+    <span>
+      <b>This instance was ${deleted ? "deleted" : "replaced"}</b>${` at ${clock(at)}, when its head was revision ${number(revision)}. `}
+      ${head.revision > 0 && "What you see now is another history, whose revisions may have the same numbers."}
+    </span>
+    <button onClick=${() => setDismissed(true)}>Dismiss</button>
+  <//>`;
+}
+
+/** `error` is that of the last look at the instance. A stream can stay open while no read is answered. */
+function statusOf(head, error) {
+  if (!head.connected) return "disconnected";
+  if (error) return error.slow ? "no answer" : "failing";
+  if (head.revision === 0) return head.replaced ? "deleted" : "no commits";
+  return "live";
+}
+
+function Opened({ route, definition, session, path, info, error, reload }) {
   const store = client.store(route.state, route.instance);
   const head = useHead(store);
   // Another history has another oldest revision.
@@ -57,7 +77,8 @@ function Opened({ route, definition, session, path, info, reload }) {
   const oldest = Math.min(info.oldest, head.revision);
   const subject = { route, definition, session, path, info, store, head, oldest, pinned };
   const fork = () => setForkAt((travels ? pinned : undefined) ?? head.revision);
-  const linkOf = (view) => linkTo({ ...route, view });
+  // Diff starts afresh at each visit, from the revision before the one that is shown.
+  const linkOf = (view) => linkTo({ ...route, view }, view === route.view ? {} : { from: undefined });
   useShortcuts({
     ...Object.fromEntries(offered.map(({ view }, at) => [at + 1, () => (location.hash = linkOf(view))])),
     ...(mayManage(session) && { f: fork }),
@@ -69,7 +90,7 @@ function Opened({ route, definition, session, path, info, reload }) {
     <header class="top">
       <h1><a href=${linkTo({ state: route.state })}>${route.state}</a><i>/</i>${route.instance}</h1>
       <span class="note">
-        ${ready && html`<${Badge} word=${head.connected ? "live" : "disconnected"} />`}
+        ${ready && html`<${Badge} word=${statusOf(head, error)} />`}
         ${!info.durable && html`<${Durability} durable=${false} />`}
         <span>${info.lifetime} · ${bytes(info.size)}</span>
       </span>
@@ -82,8 +103,9 @@ function Opened({ route, definition, session, path, info, reload }) {
           html`<a href=${linkOf(view)} aria-current=${view === route.view}>${title}</a>`,
       )}
     </nav>
+    ${head.replaced && html`<${Replaced} key=${head.replaced.at} replaced=${head.replaced} head=${head} />`}
     ${info.degraded.map((fault) => html`<${Banner} tone="warn"><b>Degraded.</b> ${fault}<//>`)}
-    ${head.error?.code !== "unavailable" && html`<${Failure} error=${head.error} />`}
+    ${(head.error ?? error)?.code !== "unavailable" && html`<${Failure} error=${head.error ?? error} />`}
     ${!Body && html`<${Empty} title="No such view">Choose one of those above.<//>`}
     ${Body && (ready ? html`<${Body} subject=${subject} />` : html`<${Empty} title=${waiting} />`)}
     ${ready && travels && html`<${Slider} subject=${subject} />`}

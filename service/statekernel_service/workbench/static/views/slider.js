@@ -9,8 +9,12 @@ import { html, useState } from "../ui.js";
 /** A revision to type. What is being typed stays, though the head moves meanwhile. */
 export function RevisionInput({ label, revision, member }) {
   const [typed, setTyped] = useState(undefined);
-  function finish() {
-    if (revisionIn(typed) !== undefined) setQuery({ [member]: revisionIn(typed) });
+  function finish({ type, target }) {
+    const wanted = revisionIn(typed);
+    const refused = type === "keydown" && typed !== undefined && wanted === undefined;
+    target.setCustomValidity(refused ? "A revision is a whole number, such as 1500." : "");
+    if (refused) return target.reportValidity();
+    if (wanted !== undefined) setQuery({ [member]: wanted });
     setTyped(undefined);
   }
   return html`<input
@@ -18,25 +22,27 @@ export function RevisionInput({ label, revision, member }) {
     inputmode="numeric"
     aria-label=${label}
     value=${typed ?? revision}
-    onInput=${(event) => setTyped(event.target.value)}
-    onKeyDown=${(event) => event.key === "Enter" && finish()}
+    onInput=${({ target }) => (target.setCustomValidity(""), setTyped(target.value))}
+    onKeyDown=${(event) => event.key === "Enter" && finish(event)}
     onBlur=${finish}
   />`;
 }
 
-/** What to show in place of a revision from `useRevision` that is not at hand, if it is not. */
-export function obstacle({ missing, wanted, error, value }, { oldest, head }) {
-  if (missing === "pruned") {
-    return html`<${Empty} title="Revision ${number(wanted)} was pruned">
+/** What to show in place of a read from `useRevisions` that is not at hand, if it is not. */
+export function obstacle({ missing, error, value }, { oldest, head }) {
+  if (missing < oldest) {
+    return html`<${Empty} title="Revision ${number(missing)} was pruned">
       The oldest that is kept is ${number(oldest)}.
     <//>`;
   }
-  if (missing) {
-    return html`<${Empty} title="There is no revision ${number(wanted)} yet">
+  if (missing !== undefined) {
+    return html`<${Empty} title="There is no revision ${number(missing)} yet">
       The head is ${number(head.revision)}.
     <//>`;
   }
-  if (error) return html`<${Empty} title="This revision cannot be read"><${Failure} error=${error} /><//>`;
+  if (error) {
+    return html`<${Empty} title=${error.slow ? "No answer yet" : "This revision cannot be read"}><${Failure} error=${error} /><//>`;
+  }
   return value ? undefined : html`<${Empty} title="Loading…" />`;
 }
 

@@ -1,6 +1,7 @@
 // The commits, newest first, with their filters.
 import { clock, counted, number } from "../data/format.js";
 import { AllCommits, MatchingCommits } from "../data/history.js";
+import { RETRY_MS, watched } from "../data/loading.js";
 import { maySend } from "../data/rights.js";
 import { linkTo, setQuery } from "../data/route.js";
 import { useShortcuts } from "../data/shortcuts.js";
@@ -9,7 +10,6 @@ import { VirtualList } from "../parts/virtual-list.js";
 import { html, useEffect, useLayoutEffect, useMemo, useRef, useState } from "../ui.js";
 
 const KINDS = ["event", "work", "reset", "migrate"];
-const RETRY_MS = 2000;
 
 function Filters({ filters, events }) {
   const search = useRef(null);
@@ -24,8 +24,14 @@ function Filters({ filters, events }) {
     </select>`;
   return html`<div class="filters" role="search">
     <${QueryInput} name="text" label="Filter by text" hint="Search payloads and patches" value=${filters.text} field=${search} />
+    <${QueryInput} name="by" label="Filter by label" hint="By anyone" value=${filters.by} />
     ${choice("event", events)} ${choice("kind", KINDS)}
     <${QueryInput} name="actor" label="Filter by actor" hint="Any actor" value=${filters.actor} />
+    ${filters.touching &&
+    html`<p class="touching">
+      <span>History of <code>${filters.touching}</code></span>
+      <button class="quiet" onClick=${() => setQuery({ touching: undefined })}>Show all</button>
+    </p>`}
   </div>`;
 }
 
@@ -53,7 +59,7 @@ function usePaging(source, rows) {
       Object.assign(paging, change);
       setRead({});
     }
-    read().then(
+    watched(read(), (error) => settle({ error })).then(
       () => settle({ busy: false, error: undefined }),
       (error) => {
         settle({ error });
@@ -64,54 +70,64 @@ function usePaging(source, rows) {
   return [paging.error, (...next) => setRange(next)];
 }
 
+/** Why no commit is listed. */
+function NoCommits({ subject: { head, oldest, pinned, route, definition }, filtered }) {
+  if (head.revision === 0) {
+    return html`<${Empty} title=${head.replaced ? "This instance was deleted" : "No instance has this name"}>
+      Nothing is committed under the name <code>${route.instance}</code>. Commits appear here as any process makes them.
+      <p><a href=${linkTo({ state: route.state })}>See the instances that exist.</a></p>
+      ${maySend(definition) && html`<p><a href=${linkTo({ ...route, view: "dispatch" })}>Dispatch its first event.</a></p>`}
+    <//>`;
+  }
+  if (oldest === head.revision) {
+    return html`<${Empty} title="Every commit was pruned">The state at revision ${number(oldest)} is kept.<//>`;
+  }
+  if (!filtered) return html`<${Empty} title="Loading…" />`;
+  return html`<${Empty} title="No commit matches">
+    <a href=${linkTo({ ...route, query: { rev: pinned } })}>Clear the filters</a>
+  <//>`;
+}
+
 export function Timeline({ subject }) {
-  const { store, head, oldest, pinned, route, definition } = subject;
-  const { event, kind, actor, text } = route.query;
-  const filters = { event, kind, actor, text };
+  const { path, head, oldest, pinned, route, definition } = subject;
+  const { event, kind, actor, by, text, touching } = route.query;
+  const filters = { event, kind, actor, by, text, touching };
   const filtered = Object.values(filters).some(Boolean);
   const source = useMemo(
-    () => (filtered ? new MatchingCommits(store, filters) : new AllCommits(store)),
-    [store, head.epoch, event, kind, actor, text],
+    () => (filtered ? new MatchingCommits(path, head.revision, filters) : new AllCommits(path, head.revision)),
+    [path, head.epoch, ...Object.values(filters)],
   );
-  useLayoutEffect(() => store.onChange((change) => source.add(change)), [source]);
   const rows = source.within(head.revision, oldest);
   const [error, onRange] = usePaging(source, rows);
-  const shown = pinned ?? head.revision;
+  const active = rows.indexOf(pinned);
 
   function line(index, props) {
     const [revision, row] = [rows.revisionAt(index), rows.rowAt(index)];
+    const who = row?.by ? `${row.actor} · ${row.by}` : row?.actor;
     return html`<div
       key=${revision}
       ...${props}
       class="commit"
       role="option"
-      aria-selected=${revision === shown}
+      aria-selected=${index === active}
       onClick=${() => setQuery({ rev: revision })}
     >
       <span class="number">${number(revision)}</span>
       ${row &&
       html`
         <b>${row.event ?? html`<${Badge} word=${row.kind} />`}</b>
-        <small>${row.actor}</small>
+        <small title=${who}>${who}</small>
         <time title=${row.at}>${clock(row.at)}</time>
         <code>${row.summary}</code>
       `}
     </div>`;
   }
 
-  const nothing = filtered
-    ? html`<${Empty} title="No commit matches">
-        <a href=${linkTo({ ...route, query: { rev: pinned } })}>Clear the filters</a>
-      <//>`
-    : html`<${Empty} title="No commits yet">
-        They appear here as any process makes them.${" "}
-        ${maySend(definition) && html`<a href=${linkTo({ ...route, view: "dispatch" })}>Dispatch an event.</a>`}
-      <//>`;
   return html`<section class="timeline">
     <${Filters} filters=${filters} events=${[...Object.keys(definition.events), ...source.events]} />
     <${Failure} error=${head.connected && error} />
     ${!rows.count && rows.done
-      ? nothing
+      ? html`<${NoCommits} ...${{ subject, filtered }} />`
       : html`<${VirtualList}
           key=${JSON.stringify([head.epoch, filters])}
           name="Commits"
@@ -120,14 +136,15 @@ export function Timeline({ subject }) {
           newer=${rows.newer}
           height=${46}
           row=${line}
-          active=${rows.indexOf(shown)}
+          active=${active}
           activeKey=${pinned ?? "head"}
           onRange=${onRange}
           onMove=${(index) => setQuery({ rev: rows.revisionAt(index) }, { replace: pinned !== undefined })}
         />`}
     <footer>
       ${counted(rows.count, filtered ? "matching commit" : "commit")}
-      ${!rows.done && ` in the newest ${number(source.searched)}; scroll for more`}
+      ${!rows.done && ` in the newest ${number(rows.searched)}; scroll for more`}
+      ${rows.done && oldest > 0 && `; ${number(oldest)} pruned`}
     </footer>
   </section>`;
 }

@@ -35,7 +35,7 @@ export function Work({ subject: { path, info, session } }) {
   const load = () => Promise.all(["work", "consumers"].map((p) => client.request("GET", `${path}/${p}`)));
   const { value, error, reload } = useLoad(load, [path], { every: 1000 });
   if (!value) return html`<div class="sheet"><${Failure} error=${error} /></div>`;
-  const [{ effects, timers, effect_count, timer_count }, { consumers }] = value;
+  const [{ effects, timers, effect_count, timer_count, releasable_count }, { consumers }] = value;
 
   const button = (verb, title, text, ...request) => {
     const action = () => client.request(...request).then(reload);
@@ -73,10 +73,9 @@ export function Work({ subject: { path, info, session } }) {
   ];
   const more = actions(discard);
   const share = (rows, all) => (rows.length < all ? `The earliest ${rows.length} of ${number(all)}` : all);
-  const stuck = [...effects, ...timers].some(({ status }) => status === "held" || status === "failed");
   return html`<div class="sheet">
     <${Failure} error=${error} />
-    ${stuck &&
+    ${releasable_count > 0 &&
     html`<div class="banner warn"><span>Some work is held or has failed, and waits to be released.</span>${mayManage(session) && release}</div>`}
     <${Card} title="Effects" note=${share(effects, effect_count)}><${Effects} rows=${effects} more=${more} /><//>
     <${Card}
