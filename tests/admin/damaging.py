@@ -9,13 +9,21 @@ from typer.testing import CliRunner
 
 from drivers.notes import Add, opened, sql
 from statekernel.core.names import Address
-from statekernel.drivers.sqlite.transactions import stream_of
+from statekernel.drivers.sql import stream_of
+from statekernel.drivers.sqlite.driver import TURNS_BEFORE_TAIL
 from statekernel_service.cli.commands import admin
 
 A = stream_of(Address("acme.notes", "a"))
 
 _app = typer.Typer()
-for command in (admin.backup, admin.restore, admin.doctor, admin.repair, admin.purge):
+for command in (
+    admin.backup,
+    admin.restore,
+    admin.doctor,
+    admin.repair,
+    admin.purge,
+    admin.upgrade,
+):
     _app.command()(command)
 
 
@@ -37,12 +45,32 @@ def texts(count):
     return [text(number) for number in range(1, count + 1)]
 
 
-def fill(count=60, instance="a"):
-    """Gives each revision's cursor. Sixty commits are enough for snapshots in the middle."""
+def fill(count=60, instance="a", *, per_store=TURNS_BEFORE_TAIL):
+    """Gives each revision's cursor. Sixty commits are enough for snapshots in the middle.
+
+    By default no store writes long enough to use the tail, so each commit has a row of its own.
+    """
     with opened(instance) as store:
-        first = store.read().cursor
-        numbered = enumerate(texts(count), 1)
-        return [first, *(store.dispatch(Add(t), key=f"k{n}").cursor for n, t in numbered)]
+        cursors = [store.read().cursor]
+    while len(cursors) <= count:
+        with opened(instance) as store:
+            for n in range(len(cursors), min(len(cursors) + per_store, count + 1)):
+                cursors.append(store.dispatch(Add(text(n)), key=f"k{n}").cursor)
+    return cursors
+
+
+def leave_in_the_tail(root, first, last):
+    """Write these revisions, and leave the file as a busy writer that was killed would."""
+    with opened() as store:
+        for _ in range(TURNS_BEFORE_TAIL):
+            store.dispatch(Add(text(1)), key="k1")
+        cursors = [store.dispatch(Add(text(n)), key=f"k{n}").cursor for n in range(first, last + 1)]
+        sql(root, "PRAGMA wal_checkpoint(TRUNCATE)")
+        with closing(apsw.Connection(str(root / "state.db"))) as connection:
+            image = connection.serialize("main")
+    (root / "state.db").write_bytes(image)
+    assert sql(root, "SELECT count(*) FROM sk_tail") == [(len(cursors) + 1,)]
+    return cursors
 
 
 def snapshots(root):

@@ -85,7 +85,7 @@ def test_a_bad_backup_is_refused(file, spoil):
     [
         lambda root: zero_page(root, 1),
         lambda root: zero_page(root, 2),
-        lambda root: zero_page(root, pages(root, "sk_heads")[0]),
+        lambda root: zero_page(root, pages(root, "sk_instances")[0]),
         lambda root: (root / "state.db").write_bytes(b""),
         lambda root: (root / "state.db").rename(root / "state.db-wal"),
         shutil.rmtree,

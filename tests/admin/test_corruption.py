@@ -12,10 +12,10 @@ import apsw
 import msgspec
 
 import statekernel as sk
-from admin.damaging import fill, texts
+from admin.damaging import fill, leave_in_the_tail, texts
 from drivers.notes import items, opened
 from statekernel.core.names import Address
-from statekernel.drivers.sqlite.inspection import TABLES
+from statekernel.drivers.sqlite.inspection import tables_of
 from statekernel_service.admin import repair as mending
 
 ROUNDS, REPAIR_EVERY = int(os.environ.get("DAMAGE_ROUNDS", "200")), 10
@@ -24,7 +24,7 @@ ROUNDS, REPAIR_EVERY = int(os.environ.get("DAMAGE_ROUNDS", "200")), 10
 def _damage_row(path, chance):
     with closing(apsw.Connection(str(path))) as connection, suppress(apsw.ConstraintError):
         connection.pragma("synchronous", "off")
-        table = chance.choice(TABLES)
+        table = chance.choice([*tables_of(2), "sk_tail"])
         columns = connection.execute(f"PRAGMA table_info({table})").fetchall()
         if not (rows := connection.execute(f"SELECT * FROM {table}").fetchall()):
             return
@@ -88,7 +88,9 @@ def _answer(read):
 
 
 def test_random_damage_never_gives_a_wrong_value(state_root):
-    cursors, _ = fill(), fill(5, "b")
+    # Rows of one commit, rows of several, and the tail.
+    cursors, _ = fill(50, per_store=50), fill(5, "b")
+    cursors += leave_in_the_tail(state_root, 51, 60)
     path, counts = state_root / "state.db", Counter()
     whole, right = path.read_bytes(), {name: _answer(read) for name, read in READS.items()}
     for seed in range(ROUNDS):
@@ -119,5 +121,5 @@ def _check_repair(path, cursors, seed):
     with opened() as store:
         head = store.read()
         assert (head.cursor, items(store)) == (cursors[head.revision], texts(head.revision)), seed
-    if "a" in kept or not done.torn_tables:
+    if not done.torn_tables or ("a" in kept and "sk_tail" not in done.torn_tables):
         assert head.revision == (kept.get("a", (0, 60)) or (0, 0))[1], seed

@@ -20,7 +20,7 @@ DAMAGE = {
     "the last commit": (lambda r: delete(r, "sk_commits", 60), "a is damaged: commit 60 is miss"),
     "a snapshot": (lambda r: garble(r, "sk_snapshots", snapshots(r)[1]), "a is damaged"),
     "a key": (lambda r: delete(r, "sk_keys", 7), "59 of its 60 keys"),
-    "the head": (lambda r: delete(r, "sk_heads", 60), "no head"),
+    "the head": (lambda r: delete(r, "sk_instances", 60), "no head"),
 }
 
 

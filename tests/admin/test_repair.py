@@ -12,6 +12,7 @@ from admin.damaging import (
     fill,
     garble,
     invoke,
+    leave_in_the_tail,
     pages,
     snapshots,
     texts,
@@ -43,14 +44,14 @@ LOSSLESS = {
     "a mistyped snapshot": lambda r: sql(
         r, f"UPDATE sk_snapshots SET body=7 WHERE stream={A} AND revision>0"
     ),
-    "a bad head": lambda r: garble(r, "sk_heads", 60),
-    "a missing head": lambda r: delete(r, "sk_heads", 60),
-    "a renamed head": lambda r: sql(r, f"UPDATE sk_heads SET instance='z' WHERE stream={A}"),
-    "a moved head": lambda r: sql(r, f"UPDATE sk_heads SET stream=1 WHERE stream={A}"),
+    "a bad head": lambda r: garble(r, "sk_instances", 60),
+    "a missing head": lambda r: delete(r, "sk_instances", 60),
+    "a renamed head": lambda r: sql(r, f"UPDATE sk_instances SET instance='z' WHERE stream={A}"),
+    "a moved head": lambda r: sql(r, f"UPDATE sk_instances SET stream=1 WHERE stream={A}"),
     "a bad digest": lambda r: garble(r, "sk_commits", 59, "digest"),
     "a zeroed first page": lambda r: zero_page(r, 1),
-    "zeroed heads": lambda r: zero_page(r, pages(r, "sk_heads")[0]),
-    "a zeroed index": lambda r: zero_page(r, pages(r, "sqlite_autoindex_sk_heads_1")[0]),
+    "zeroed heads": lambda r: zero_page(r, pages(r, "sk_instances")[0]),
+    "a zeroed index": lambda r: zero_page(r, pages(r, "sqlite_autoindex_sk_instances_1")[0]),
 }
 
 
@@ -93,7 +94,7 @@ def test_a_bad_old_commit_costs_only_the_history_before_the_next_snapshot(state_
     assert (cursor(), stored(), repair["lost_keys"]) == (cursors[-1], texts(60), [])
 
 
-def test_a_lost_tail_goes_back_and_an_open_store_follows(state_root):
+def test_a_lost_end_goes_back_and_an_open_store_follows(state_root):
     cursors = fill()
     with opened() as store:
         store.read()
@@ -109,10 +110,49 @@ def test_a_lost_tail_goes_back_and_an_open_store_follows(state_root):
 def test_a_keyed_batch_is_kept_whole_or_not_at_all(state_root):
     with opened() as store:
         store.dispatch(Add("a"))
-        store.dispatch_all(map(Add, "bcd"), key="batch")
+        store.dispatch_all([Add(letter * 200_000) for letter in "bcd"], key="batch")
+    assert sql(state_root, "SELECT count(*) FROM sk_commits WHERE revision > 1") == [(3,)]
     delete(state_root, "sk_commits", 4)
     [repair] = repaired()
     assert (repair["lost"], repair["lost_keys"], stored()) == ([[2, 4]], ["batch"], ["a"])
+
+
+@pytest.mark.parametrize("harm", [garble, delete])
+def test_a_batch_with_no_key_is_kept_whole_or_not_at_all(state_root, harm):
+    with opened() as store:
+        store.dispatch(Add("a"))
+        store.dispatch_all(map(Add, texts(9)))
+    harm(state_root, "sk_commits", 10)
+    [repair] = repaired()
+    assert (repair["lost"], stored()) == ([[2, 10]], ["a"])
+
+
+@pytest.mark.parametrize(
+    ("harm", "kept"),
+    [
+        ("UPDATE sk_tail SET checksum = 1 WHERE position = 3", 5),
+        ("DELETE FROM sk_tail WHERE position = 1", 3),
+        ("DELETE FROM sk_tail WHERE position >= 5", 7),
+        ("DELETE FROM sk_tail WHERE position = 6", 8),
+        ("DELETE FROM sk_tail", 3),
+    ],
+)
+def test_damage_to_the_tail_is_noticed_and_its_loss_announced(state_root, harm, kept):
+    cursors = fill(3) + leave_in_the_tail(state_root, 4, 8)
+    sql(state_root, harm)
+    with pytest.raises(sk.Corrupt, match="of its tail"):
+        stored()
+    assert "the newest writes" in invoke("repair", "--dry-run").stdout
+    repaired()
+    assert (cursor(), stored()) == (cursors[kept], texts(kept))
+
+
+@pytest.mark.parametrize("case", ["a zeroed first page", "zeroed heads"])
+def test_salvage_keeps_a_sound_tail(state_root, case):
+    cursors = fill(3) + leave_in_the_tail(state_root, 4, 8)
+    LOSSLESS[case](state_root)
+    assert "sk_tail" not in cli("repair", "--yes")["torn_tables"]
+    assert (cursor(), stored(), cli("doctor")["healthy"]) == (cursors[-1], texts(8), True)
 
 
 @pytest.mark.parametrize("harm", [garble, delete])
@@ -153,7 +193,7 @@ def test_starting_again_is_announced_and_needs_consent(state_root, harm):
 
 def test_rows_with_no_name_stay_corrupt_until_dropped(state_root):
     fill(3)
-    delete(state_root, "sk_heads", 3)
+    delete(state_root, "sk_instances", 3)
     assert cli("repair", "--yes", exits=1)["nameless_left"] == 1
     with pytest.raises(sk.Corrupt):
         stored()

@@ -7,7 +7,7 @@ import pytest
 
 import statekernel as sk
 from drivers.notes import Add, Notes, items, opened, reduce, run, write
-from statekernel.drivers.sqlite.transactions import SqliteTurn
+from statekernel.drivers.sqlite.turn import SqliteTurn
 
 
 def defined(**options):

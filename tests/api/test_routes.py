@@ -130,7 +130,7 @@ def test_a_damaged_head_is_marked_and_hides_no_other_instance(start_worker, caps
     with client_of(worker) as http:
         for name in "abc":
             put(http, f"/v1/states/test.shelf/{name}").raise_for_status()
-        run_sql(worker.root, "UPDATE sk_heads SET revision = 9 WHERE instance = 'b'")
+        run_sql(worker.root, "UPDATE sk_instances SET revision = 9 WHERE instance = 'b'")
         listed = http.get("/v1/states/test.shelf").json()["instances"]
     assert [(each["instance"], each["revision"], bool(each["damage"])) for each in listed] == [
         ("a", 1, False),

@@ -15,7 +15,7 @@ from auth.matrix_app import walked
 from statekernel.backends.base import Backend
 from statekernel.core.names import Address
 from statekernel.core.work.actions import Action
-from statekernel.drivers.sqlite.transactions import SqliteTurn
+from statekernel.drivers.sqlite.turn import SqliteTurn
 from statekernel.engine import commit as group
 from statekernel.engine.group_commit import GroupCommitter
 from statekernel.testing import RunningWorker

@@ -12,7 +12,7 @@ from statekernel.clock import Deadline
 from statekernel.core.names import Address
 from statekernel.core.writes import Write
 from statekernel.drivers.sqlite.driver import SqliteDriver
-from statekernel.drivers.sqlite.transactions import SqliteTurn
+from statekernel.drivers.sqlite.turn import SqliteTurn
 from statekernel.engine import commit as group
 from statekernel.engine import group_commit
 from statekernel.engine.engine import Engine

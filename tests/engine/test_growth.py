@@ -6,7 +6,7 @@ import msgspec
 
 import statekernel as sk
 from drivers.notes import Add, opened, run, sql
-from statekernel.drivers.sqlite.transactions import SqliteReader
+from statekernel.drivers.sqlite.reader import SqliteReader
 
 
 def test_twice_the_appends_take_about_twice_the_space_and_a_bounded_log(state_root):

@@ -8,10 +8,10 @@ import pytest
 
 import statekernel as sk
 from formats import sample
-from statekernel.drivers.sqlite.database import FORMAT
+from statekernel.drivers.sqlite.formats import LATEST
 from statekernel_service.cli import run
 
-FORMATS = [Path(__file__).parent / str(number) for number in range(1, FORMAT + 1)]
+FORMATS = [Path(__file__).parent / str(number) for number in range(1, LATEST + 1)]
 
 
 @pytest.mark.parametrize("source", ["state.db", "export.jsonl"])

@@ -178,7 +178,7 @@ def test_work_that_cannot_be_done_takes_no_turn_and_is_logged_once(caplog, state
         with sk.open(define(version=version, migrations=steps), instance=name) as store:
             store.dispatch_all(events)
     with closing(apsw.Connection(str(state_root / "state.db"))) as database:
-        database.execute("UPDATE sk_heads SET body = x'00' WHERE instance = 'corrupt'")
+        database.execute("UPDATE sk_instances SET body = x'00' WHERE instance = 'corrupt'")
     catalog, calls = Catalog([served], None, [double]), Counter()
     driver = catalog.engine(served.name, THE_OWNER).driver
     for name in ("turn", "reader"):

@@ -7,6 +7,7 @@ may have happened, and `Unavailable` for any other failure.
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Self
 
 from statekernel.core.journal.records import (
@@ -21,6 +22,12 @@ from statekernel.core.names import Address
 
 Wanted = Mapping[Address, Collection[bytes]]
 """Instances, each with the keys that its writes carry."""
+
+may_upgrade = ContextVar("may_upgrade", default=True)
+"""Whether a driver that is opened now may bring its store to a newer format as it writes.
+
+Commands clear it, since a plugin with an older statekernel may share the store.
+"""
 
 
 class HeadMoved(Exception):

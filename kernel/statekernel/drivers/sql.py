@@ -2,7 +2,7 @@
 
 import sys
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache, partial
 from hashlib import sha256
 from typing import Any, TypeVar
@@ -39,10 +39,10 @@ def stream_of(address: Address) -> int:
 
 def commit_of(row: Any) -> CommitRecord:
     stored = record_of(row, CommitRecord)
-    return CommitRecord(stored.revision, stored.digest, _expand(stored.body))
+    return CommitRecord(stored.revision, stored.digest, expand(stored.body))
 
 
-def _expand(body: bytes) -> bytes:
+def expand(body: bytes) -> bytes:
     try:
         expanded: bytes = decompress(body)
     except (LZ4BlockError, ValueError):
@@ -86,7 +86,7 @@ class SqlReader(Reader):
 
     def snapshot(self, address: Address, revision: int) -> SnapshotRecord | None:
         found = self._all(self._sql.SNAPSHOT, (stream_of(address), revision), SnapshotRecord)
-        return SnapshotRecord(found[0].revision, _expand(found[0].body)) if found else None
+        return SnapshotRecord(found[0].revision, expand(found[0].body)) if found else None
 
     def list_keys(self, address: Address, after: bytes, limit: int) -> list[KeyRecord]:
         return self._all(self._sql.KEYS, (stream_of(address), after, limit), KeyRecord)
@@ -94,15 +94,22 @@ class SqlReader(Reader):
     def old_keys(
         self, address: Address, keep: int | None, before: int | None, limit: int
     ) -> list[bytes]:
-        stream, rows = stream_of(address), []
+        stream, others, found = stream_of(address), self._keys_elsewhere(address), set()
         if keep is not None:
             among = min(keep + limit, sys.maxsize)
             [[count]] = self._all(self._sql.COUNT_KEYS, (stream, among), list[int])
-            if count > keep:
-                rows += self._all(self._sql.OLDEST_KEYS, (stream, among, count - keep), list[bytes])
+            if (excess := count + len(others) - keep) > 0:
+                rows = self._all(self._sql.OLDEST_KEYS, (stream, among, excess), tuple[int, bytes])
+                rows += [(each.revision, each.key) for each in others]
+                found = {key for _, key in sorted(rows)[:excess]}
         if before is not None:
-            rows += self._all(self._sql.KEYS_PAST_AGE, (stream, before, limit), list[bytes])
-        return list({row[0] for row in rows})[:limit]
+            aged = self._all(self._sql.KEYS_PAST_AGE, (stream, before, limit), list[bytes])
+            found.update(*aged, [each.key for each in others if each.used_at < before])
+        return list(found)[:limit]
+
+    def _keys_elsewhere(self, address: Address) -> Collection[KeyRecord]:
+        """Those that are stored, but not yet in the table of keys."""
+        return ()
 
     def parts(self, address: Address, first: bytes, last: bytes, limit: int) -> list[PartRecord]:
         return self._all(self._sql.PARTS, (stream_of(address), first, last, limit), PartRecord)

@@ -135,7 +135,8 @@ STATEMENTS: dict[str, Any] = {
     ),
     "COUNT_KEYS": select(func.count()).select_from(_some_keys),
     "OLDEST_KEYS": _first(
-        select(_some_keys.c.key).order_by(_some_keys.c.revision), bindparam("count")
+        select(_some_keys.c.revision, _some_keys.c.key).order_by(_some_keys.c.revision),
+        bindparam("count"),
     ),
     "KEYS_PAST_AGE": _first(
         select(keys.c.key).where(_of(keys), keys.c.used_at < bindparam("before")),

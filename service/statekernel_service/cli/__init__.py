@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from statekernel import InvalidInput, StateError, Unavailable
+from statekernel.drivers.base import may_upgrade
 from statekernel.errors import origin_of
 from statekernel.imports import CollectorPaused
 
@@ -17,12 +18,15 @@ with CollectorPaused():
     from statekernel_service.cli import failures
     from statekernel_service.cli.program import program_for
 
+_RUN_AS_THE_APP = ("serve", "mcp")
+
 
 def run(arguments: list[str]) -> int:
     """Carry out one command line, and give its exit code."""
     as_json = "--json" in takewhile("--".__ne__, arguments)
+    words = [*arguments] or ["--help"]
+    allowed = may_upgrade.set(words[0] in _RUN_AS_THE_APP)
     try:
-        words = [*arguments] or ["--help"]
         program = program_for(words[0])
         with program.make_context("statekernel", words) as context:
             program.invoke(context)
@@ -41,6 +45,8 @@ def run(arguments: list[str]) -> int:
         return failures.fail(InvalidInput(f"{message} (see --help)"), as_json)
     except Exception as error:
         return failures.fail(_as_state_error(error), as_json)
+    finally:
+        may_upgrade.reset(allowed)
     return 0
 
 

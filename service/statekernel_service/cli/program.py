@@ -24,7 +24,7 @@ _COMMANDS = {
     "transfer": ("export", "import"),
     "payload": ("payload",),
     "ledger": ("ledger",),
-    "admin": ("backup", "restore", "move", "doctor", "repair", "purge"),
+    "admin": ("backup", "restore", "move", "doctor", "repair", "purge", "upgrade"),
     "serve": ("serve",),
     "open": ("open",),
     "mcp": ("mcp",),

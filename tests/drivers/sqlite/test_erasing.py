@@ -9,7 +9,7 @@ import pytest
 import statekernel as sk
 from drivers.notes import Add, Notes, child, opened, sql, stored, write
 from statekernel.drivers.sqlite import SqliteDriver
-from statekernel.drivers.sqlite.transactions import SqliteTurn
+from statekernel.drivers.sqlite.turn import SqliteTurn
 from statekernel_service.cli import run as cli
 
 # Random, so that compression leaves it as it is, and long enough for overflow pages.

@@ -7,8 +7,8 @@ import pytest
 import statekernel as sk
 from drivers.notes import Add, child, items, opened, run, sql, stored, write
 from statekernel.core.names import Address
+from statekernel.drivers.sql import stream_of
 from statekernel.drivers.sqlite import disk
-from statekernel.drivers.sqlite.transactions import stream_of
 
 OF_A = f"stream = {stream_of(Address('acme.notes', 'a'))}"
 
@@ -87,7 +87,7 @@ def test_a_file_that_is_no_database_is_corrupt_and_left_alone(state_root, conten
 
 
 @pytest.mark.parametrize(
-    ("pragma", "error"), [("application_id=0", sk.Corrupt), ("user_version=2", sk.VersionMismatch)]
+    ("pragma", "error"), [("application_id=0", sk.Corrupt), ("user_version=3", sk.VersionMismatch)]
 )
 def test_a_foreign_or_newer_database_is_refused_and_left_alone(state_root, pragma, error):
     write("first")
@@ -170,14 +170,14 @@ EDIT = "body = CAST(replace(CAST(body AS TEXT), 'two', 'owt') AS BLOB)"
     [
         "DELETE FROM sk_commits WHERE revision = 2 AND",
         "DELETE FROM sk_commits WHERE revision = 3 AND",
-        "DELETE FROM sk_heads WHERE",
+        "DELETE FROM sk_instances WHERE",
         "DELETE FROM sk_snapshots WHERE",
         f"UPDATE sk_commits SET {EDIT} WHERE",
         "UPDATE sk_commits SET body = 7 WHERE",
         "UPDATE sk_snapshots SET body = CAST(body || ' ' AS BLOB) WHERE",
-        "UPDATE sk_heads SET revision = 2 WHERE",
-        "UPDATE sk_heads SET digest = zeroblob(32) WHERE",
-        "UPDATE sk_heads SET body = 'text' WHERE",
+        "UPDATE sk_instances SET revision = 2 WHERE",
+        "UPDATE sk_instances SET digest = zeroblob(32) WHERE",
+        "UPDATE sk_instances SET body = 'text' WHERE",
     ],
 )
 def test_damaged_rows_are_corrupt_and_spare_other_instances(state_root, damage):
@@ -192,9 +192,9 @@ def test_damaged_rows_are_corrupt_and_spare_other_instances(state_root, damage):
 
 def test_an_old_head_put_back_is_corrupt(state_root):
     write("one")
-    [old] = sql(state_root, "SELECT revision, digest, body FROM sk_heads")
+    [old] = sql(state_root, "SELECT revision, digest, body FROM sk_instances")
     write("two")
-    sql(state_root, "UPDATE sk_heads SET revision = ?, digest = ?, body = ?", old)
+    sql(state_root, "UPDATE sk_instances SET revision = ?, digest = ?, body = ?", old)
     with pytest.raises(sk.Corrupt):
         stored()
 

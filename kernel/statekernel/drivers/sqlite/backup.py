@@ -129,7 +129,7 @@ def check_not_foreign(path: str) -> None:
         closing(apsw.Connection(*read_only.immutable(path))) as connection,
     ):
         tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_schema")}
-        if "sk_heads" not in tables and connection.pragma("application_id") != (
+        if "sk_commits" not in tables and connection.pragma("application_id") != (
             database.APPLICATION_ID
         ):
             raise InvalidInput(f"{path} is another program's database; nothing was changed")

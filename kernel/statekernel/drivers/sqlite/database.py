@@ -10,13 +10,12 @@ from contextlib import suppress
 
 import apsw
 
-from statekernel.drivers.sqlite import disk, generated, moved
+from statekernel.drivers.sqlite import disk, formats, generated, moved
 from statekernel.drivers.sqlite.failures import damaged_file, is_full
 from statekernel.drivers.sqlite.read_only import Unlogged
-from statekernel.errors import Unavailable, VersionMismatch
+from statekernel.errors import Unavailable
 from statekernel.paths.files import open_private_file, rename
 
-FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"stkn")
 BUSY_MILLISECONDS = 5000
 
@@ -69,7 +68,7 @@ def create(path: str) -> None:
         connection.pragma("auto_vacuum", "incremental")
         with connection:
             connection.pragma("application_id", APPLICATION_ID)
-            connection.pragma("user_version", FORMAT)
+            connection.pragma("user_version", 1)
             for statement in generated.SCHEMA:
                 connection.execute(statement)
         connection.pragma("journal_mode", "wal")
@@ -132,11 +131,7 @@ def _prepared(connection: apsw.Connection, path: str) -> apsw.Connection:
         connection.set_busy_timeout(BUSY_MILLISECONDS)
         if connection.pragma("application_id") != APPLICATION_ID:
             raise damaged_file(path, "it is not a statekernel database")
-        if (found := connection.pragma("user_version")) != FORMAT:
-            raise VersionMismatch(
-                f"{path} has storage format {found}, and this statekernel reads format {FORMAT}; "
-                "upgrade statekernel"
-            )
+        formats.check(connection.pragma("user_version"), path)
         if not isinstance(connection, Unlogged):
             connection.pragma("journal_mode", "wal")
         # What waits in the log must fit in the reserve, or a full disk could never take it.

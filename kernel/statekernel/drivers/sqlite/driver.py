@@ -5,22 +5,26 @@ import threading
 import time
 import weakref
 from collections.abc import Collection
+from contextlib import suppress
 
 import apsw
 
 from statekernel.core.names import Address
-from statekernel.drivers.base import Driver, Reader
+from statekernel.drivers.base import Driver, Reader, may_upgrade
 from statekernel.drivers.sqlite import database, disk, moved
 from statekernel.drivers.sqlite.erasing import URGENT_MILLISECONDS, Eraser
 from statekernel.drivers.sqlite.failures import FAILURES, translate
 from statekernel.drivers.sqlite.file_lock import FairFileLock
 from statekernel.drivers.sqlite.pool import Pool
-from statekernel.drivers.sqlite.transactions import SqliteReader, SqliteTurn
-from statekernel.errors import InvalidInput, Unavailable
+from statekernel.drivers.sqlite.reader import SqliteReader
+from statekernel.drivers.sqlite.turn import SqliteTurn
+from statekernel.errors import InvalidInput, StateError, Unavailable
 from statekernel.paths.files import make_private_folder
 
 _POLL_SECONDS = 0.005
 _REFILL_SECONDS = 60
+# A hook gains nothing from the tail, which it would have to empty as it closes.
+TURNS_BEFORE_TAIL = 16
 
 
 class SqliteDriver(Driver):
@@ -36,6 +40,7 @@ class SqliteDriver(Driver):
         # `data_version` is only comparable on one connection, so watching has a pool to itself.
         self._watch_pool = Pool(path)
         self._watching = threading.Lock()
+        self._may_upgrade, self._turns = may_upgrade.get(), 0
         try:
             database.check_platform(path)
             if database.identity(path) is None:
@@ -62,11 +67,9 @@ class SqliteDriver(Driver):
 
     def reader(self) -> Reader:
         try:
-            reader = SqliteReader(self._pool)
-            reader.begin_reading()
+            return SqliteReader(self._pool).begin_reading()
         except FAILURES as error:
             raise translate(error, self.location) from None
-        return reader
 
     def turn(self, addresses: Collection[Address], timeout: float) -> SqliteTurn | None:
         ends, ticket, turn = time.monotonic() + timeout, object(), None
@@ -74,6 +77,8 @@ class SqliteDriver(Driver):
             if not self._file_lock.acquire(ticket, timeout):
                 return None
             turn = SqliteTurn(self._pool, self._file_lock, ticket, self._eraser)
+            self._turns += 1
+            turn.may_upgrade, turn.uses_tail = self._may_upgrade, self._turns > TURNS_BEFORE_TAIL
             now = time.monotonic()
             turn.begin(ends - now)
             if now >= self._refill_at:
@@ -103,11 +108,20 @@ class SqliteDriver(Driver):
             with self._watching:
                 connection = self._watch_pool.take()
                 try:
-                    return connection, connection.cursor.execute("PRAGMA data_version").get
+                    return connection, connection.execute("PRAGMA data_version").get
                 finally:
                     self._watch_pool.give(connection)
         except FAILURES as error:
             raise translate(error, self.location) from None
+
+    def upgrade(self) -> bool:
+        """Bring the store to the latest format. Gives whether it had an older one."""
+        if (turn := self.turn((), database.BUSY_MILLISECONDS / 1000)) is None:
+            raise Unavailable(f"another process is taking too long to write to {self.location}")
+        with turn:
+            if upgraded := turn.upgrade():
+                turn.commit()
+        return upgraded
 
     def reclaim(self) -> None:
         while turn := self.turn((), database.BUSY_MILLISECONDS / 1000):
@@ -131,11 +145,22 @@ class SqliteDriver(Driver):
         return False
 
     def close(self) -> None:
+        if self._turns > TURNS_BEFORE_TAIL:
+            self._turns = 0
+            self._leave_tail_empty()
         self._eraser.close()
         with self._watching:
             self._watch_pool.close()
         self._pool.close()
         self._file_lock.close()
+
+    def _leave_tail_empty(self) -> None:
+        """Damage to the tail stops every instance. If this fails, a later writer does it."""
+        with suppress(StateError, *FAILURES):
+            if turn := self.turn((), 0):
+                with turn:
+                    if turn.empty_tail():
+                        turn.commit()
 
 
 def path_of(url: str) -> str:

@@ -16,7 +16,7 @@ from statekernel.drivers.sqlite import file_lock
 from statekernel.errors import StateError
 
 if TYPE_CHECKING:
-    from statekernel.drivers.sqlite.transactions import SqliteTurn
+    from statekernel.drivers.sqlite.turn import SqliteTurn
 
 # Emptying costs several syncs, which retention must not add to every write.
 _INTERVAL = 1.0

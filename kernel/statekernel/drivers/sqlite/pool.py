@@ -9,11 +9,10 @@ import threading
 import time
 import weakref
 
-import apsw
-
 from statekernel.drivers.sqlite import database
 from statekernel.drivers.sqlite.failures import damaged_file
 from statekernel.drivers.sqlite.read_only import Unlogged
+from statekernel.drivers.sqlite.tail import Tail
 from statekernel.errors import StoreClosed, Unavailable
 
 _FORK_PATIENCE = 10.0
@@ -22,11 +21,22 @@ _FINE_TICK, _COARSE_TICK = 100_000_000, 3_000_000_000  # nanoseconds
 
 
 class Connection:
-    __slots__ = ("sqlite", "cursor", "file", "log", "read_only", "_path", "_folder", "_folder_seen")
+    __slots__ = (
+        "sqlite",
+        "execute",
+        "tail",
+        "file",
+        "log",
+        "read_only",
+        "_path",
+        "_folder",
+        "_folder_seen",
+    )
 
     def __init__(self, path: str, file: int) -> None:
         self.sqlite = database.connect(path)
-        self.cursor: apsw.Cursor = self.sqlite.cursor()
+        self.execute = self.sqlite.cursor().execute
+        self.tail = Tail(path, self.execute)
         self.file, self.log = file, database.identity(path + "-wal")
         self.read_only = self.sqlite.readonly("main")
         self._path, self._folder = path, os.path.dirname(path)

@@ -12,13 +12,17 @@ import apsw
 import msgspec
 
 from statekernel.core.names import Address
-from statekernel.drivers.sqlite import database
+from statekernel.drivers.sqlite import database, disk, formats
 from statekernel.drivers.sqlite.failures import translated
-from statekernel.drivers.sqlite.inspection import NAMES, TABLES, named
+from statekernel.drivers.sqlite.inspection import NAMES, named, tables_of
+from statekernel.drivers.sqlite.tail import Tail, end_after, entries_of
+
+TAIL = "sk_tail"
 
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _UNREADABLE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.TooBigError, UnicodeError)
 _PAGE_COUNT = slice(28, 32)  # In the file's header. Zero tells SQLite to measure the file.
+_FORMAT = slice(60, 64)  # There too, as `user_version`.
 _LEAF = 8  # A bit of a page's first byte. The others say whether it is of a table or an index.
 
 
@@ -36,7 +40,8 @@ def salvage(copy: str, fresh: str) -> Salvaged:
     found = Salvaged()
     with translated(fresh):
         database.create(fresh)
-        _renew_first_page(copy, fresh)
+        format = _renew_first_page(copy, fresh)
+        heads = formats.HEADS[format]
         with (
             closing(apsw.Connection(copy)) as source,
             closing(database.connect(fresh)) as target,
@@ -44,34 +49,36 @@ def salvage(copy: str, fresh: str) -> Salvaged:
         ):
             # This also has SQLite read a file that is shorter than its log or its header says.
             source.execute("PRAGMA writable_schema=on; PRAGMA cell_size_check=on").fetchall()
-            for table in TABLES:
+            if format > 1:
+                formats.upgrade(target.execute)
+                if not _move_tail(source, Tail(fresh, target.execute)):
+                    found.torn.append(TAIL)
+            for table in tables_of(format):
                 if not _move_rows(source, target, table):
                     found.torn.append(table)
-            for stream, state, instance in target.execute(NAMES).fetchall():
+            for stream, state, instance in target.execute(NAMES.format(heads)).fetchall():
                 if address := named(stream, state, instance):
                     found.names.add(address)
                 else:
                     found.guesses.add(Address(str(state), str(instance)))
-                    target.execute("DELETE FROM sk_heads WHERE stream = ?", (stream,))
+                    target.execute(f"DELETE FROM {heads} WHERE stream = ?", (stream,))
             with suppress(*_UNREADABLE):  # In this order they come from the index alone.
-                for row in source.execute(f"{NAMES} ORDER BY state, instance"):
+                for row in source.execute(f"{NAMES.format(heads)} ORDER BY state, instance"):
                     found.names.update(filter(None, [named(*row)]))
     return found
 
 
-def _renew_first_page(copy: str, fresh: str) -> None:
+def _renew_first_page(copy: str, fresh: str) -> int:
     """The first page holds the schema and no rows, so an empty database's can stand in for it.
 
-    It says at which page each table starts, and a file that was ever vacuumed has another order.
+    It says at which page each table starts, which depends on the format, and on whether the file
+    was vacuumed before or after its upgrade. Gives the format.
     """
-    with closing(database.connect(fresh)) as connection:
-        size = connection.pragma("page_size")
-        created = connection.serialize("main")
-        connection.execute("PRAGMA temp_store=memory; VACUUM").fetchall()
-        vacuumed = connection.serialize("main")
+    size, empty = disk.PAGE_BYTES, _empty_databases(fresh)
     with open(copy, "r+b") as file:
-        found = file.read(len(created))
-        model = max(created, vacuumed, key=lambda empty: _pages_alike(empty, found, size))
+        found = file.read(max(map(len, empty)))
+        models = [each for each in empty if each[_FORMAT] == found[_FORMAT]] or empty
+        model = max(models, key=lambda each: _pages_alike(each, found, size))
         page = bytearray(model[:size])
         page[_PAGE_COUNT] = bytes(4)
         file.seek(0)
@@ -79,6 +86,24 @@ def _renew_first_page(copy: str, fresh: str) -> None:
         # A file that was cut short gets whole pages again, and at least each table's first.
         length = max(os.path.getsize(copy), len(model))
         file.truncate(length + -length % size)
+    return int.from_bytes(model[_FORMAT])
+
+
+def _empty_databases(fresh: str) -> list[bytes]:
+    """An empty database after each history that a store can have, the oldest format first."""
+    images: list[bytes] = []
+    for steps in (), ("vacuum",), ("upgrade",), ("vacuum", "upgrade"), ("upgrade", "vacuum"):
+        path = f"{fresh}-{len(images)}"
+        database.create(path)
+        with closing(database.connect(path)) as connection:
+            for step in steps:
+                if step == "upgrade":
+                    formats.upgrade(connection.execute)
+                else:
+                    connection.execute("PRAGMA temp_store=memory; VACUUM").fetchall()
+            images.append(connection.serialize("main"))
+        os.unlink(path)
+    return images
 
 
 def _pages_alike(empty: bytes, found: bytes, size: int) -> int:
@@ -92,9 +117,26 @@ def _move_rows(source: apsw.Connection, target: apsw.Connection, table: str) -> 
     columns = len(target.execute(f"PRAGMA table_info({table})").fetchall())
     insert = f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * columns)})"
     without_rowid = target.execute("SELECT wr FROM pragma_table_list(?)", (table,)).get
-    key = "stream" if without_rowid else "rowid"
-    select = f"SELECT {key}, * FROM {table} WHERE {key} BETWEEN ? AND ? ORDER BY {key}"
     failures: list[None] = []
+    for _, *row in _rows(source, table, "stream" if without_rowid else "rowid", failures):
+        target.execute(insert, row)
+    return not failures
+
+
+def _move_tail(source: apsw.Connection, tail: Tail) -> bool:
+    """Gives whether every row could be read, and is sound."""
+    failures: list[None] = []
+    rows = {position: row for position, *row in _rows(source, TAIL, "rowid", failures)}
+    sound = [(entries, row[-1]) for _, row in sorted(rows.items()) if (entries := entries_of(*row))]
+    for entries, body in sound:
+        tail.add(entries, body)
+    end = end_after(len(sound))
+    return not failures and len(rows) == end[0] and tuple(rows.get(end[0], ())) == end
+
+
+def _rows(source: apsw.Connection, table: str, key: str, failures: list[None]) -> Iterator[Any]:
+    """Each row that can be read, after its key."""
+    select = f"SELECT {key}, * FROM {table} WHERE {key} BETWEEN ? AND ? ORDER BY {key}"
 
     def scan(low: int, high: int, order: str) -> Iterator[Any]:
         try:
@@ -102,9 +144,7 @@ def _move_rows(source: apsw.Connection, target: apsw.Connection, table: str) -> 
         except _UNREADABLE:
             failures.append(None)
 
-    for _, *row in _around_damage(scan, failures):
-        target.execute(insert, row)
-    return not failures
+    return _around_damage(scan, failures)
 
 
 def _around_damage(
@@ -135,5 +175,5 @@ def _around_damage(
 def drop_streams(path: str, streams: Collection[Any]) -> None:
     """Remove rows that no name leads to."""
     with translated(path), closing(database.connect(path)) as connection, connection:
-        for table in TABLES:
+        for table in tables_of(connection.pragma("user_version")):
             connection.executemany(f"DELETE FROM {table} WHERE stream = ?", [(s,) for s in streams])

@@ -1,19 +1,23 @@
-"""`backup`, `restore`, `move`, `doctor`, `repair` and `purge`: the commands on a whole store."""
+"""The commands on a whole store, such as `backup`, `doctor` and `repair`."""
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from statekernel import InvalidInput, StateError
+from statekernel import InvalidInput, StateError, UnknownState
 from statekernel.backends import connect
 from statekernel.core.names import address_of
+from statekernel.drivers.sqlite import SqliteDriver
+from statekernel.drivers.sqlite.formats import LATEST
+from statekernel.drivers.sqlite.salvage import TAIL
 from statekernel.engine.maintenance.repair import Repair
 from statekernel.paths.locations import home, ignored_settings
 from statekernel_service.admin.backup.backup import back_up, restore_store
+from statekernel_service.admin.damage import is_stored
 from statekernel_service.admin.doctor import DoctorReport, examine
 from statekernel_service.admin.hooks import HostReport, examine_hosts
 from statekernel_service.admin.locations import every_location, one_location, one_root
@@ -184,6 +188,8 @@ def _account(repaired: Repaired) -> Iterator[str]:
             f"LOST: unreadable rows of {', '.join(repaired.torn_tables)}. An instance of which no "
             "row is left cannot be listed here, and starts again from its initial state."
         )
+    if TAIL in repaired.torn_tables:
+        yield f"LOST: what those rows of {TAIL} held: the newest writes, of any instance."
     for each in repaired.repairs:
         yield from (f"{each.state}/{each.instance}: {line}" for line in _losses(each))
     if repaired.nameless_dropped:
@@ -218,6 +224,20 @@ def purge(app: App = None, url: Url = None, yes: Yes = False, as_json: Json = Fa
     done = purge_store(one_location(app, url), partial(output.confirm, yes=yes))
     left = f" Kept: {', '.join(done.left)}" if done.left else ""
     output.report(done, f"Removed {len(done.removed)} file(s).{left}", as_json)
+
+
+def upgrade(app: App = None, url: Url = None, as_json: Json = False) -> None:
+    """Bring a SQLite store to the latest format, as the app's next write would.
+
+    A plugin with an older statekernel can then no longer open it.
+    """
+    path = one_location(app, url).sqlite()
+    if not is_stored(path):
+        raise UnknownState(f"there is no store at {path} to upgrade")
+    with closing(SqliteDriver(path)) as driver:
+        upgraded = driver.upgrade()
+    text = f"{path} {'now has' if upgraded else 'already has'} storage format {LATEST}."
+    output.report({"database": path, "format": LATEST, "upgraded": upgraded}, text, as_json)
 
 
 def move(

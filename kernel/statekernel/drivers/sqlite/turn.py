@@ -1,21 +1,16 @@
-"""The driver's reader and turn: each is one SQLite transaction on one connection."""
+"""The driver's turn: one SQLite transaction that writes."""
 
-import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from operator import attrgetter
-from typing import Any, TypeVar
 
 import apsw
 import msgspec
 
-from statekernel.core.journal.records import Append, CommitRecord, HeadRecord, KeyRecord
+from statekernel.core.journal.records import Append, CommitRecord
 from statekernel.core.names import Address
-from statekernel.drivers.base import HeadMoved, Turn, within
-from statekernel.drivers.sql import DROPS, Row, SqlReader, commit_of, record_of, removals, shrink
-from statekernel.drivers.sql import stream_of as stream_of
-from statekernel.drivers.sqlite import disk, space
-from statekernel.drivers.sqlite import generated as sql
+from statekernel.drivers.base import HeadMoved, Turn
+from statekernel.drivers.sql import DROPS, removals, shrink, stream_of
+from statekernel.drivers.sqlite import disk, formats, packing, space
 from statekernel.drivers.sqlite.database import BUSY_MILLISECONDS
 from statekernel.drivers.sqlite.erasing import Eraser
 from statekernel.drivers.sqlite.failures import (
@@ -28,92 +23,14 @@ from statekernel.drivers.sqlite.failures import (
 )
 from statekernel.drivers.sqlite.file_lock import FairFileLock, set_mark
 from statekernel.drivers.sqlite.pool import Pool
-from statekernel.drivers.sqlite.read_only import check_unchanged
+from statekernel.drivers.sqlite.reader import SqliteReader
 from statekernel.errors import OutcomeUnknown, Unavailable
-
-R = TypeVar("R")
-
-
-class SqliteReader(SqlReader):
-    _sql = sql
-    _open = _writing = False
-
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
-        self._connection = pool.take(self._writing)
-        self._open = True
-        self._execute = self._connection.cursor.execute
-
-    def _when_collected(self) -> None:
-        """A KeyboardInterrupt can strike as `with` is entered or left, and so skip `close`."""
-        self._finish()
-
-    # Python code in a finalizer swallows interrupts, so `close` swaps in a builtin no-op.
-    __del__ = property(attrgetter("_when_collected"))
-
-    def begin_reading(self) -> None:
-        self._execute("BEGIN")
-
-    def _all(self, statement: str, parameters: tuple[Any, ...], kind: type[R]) -> list[R]:
-        try:
-            return [record_of(row, kind) for row in self._execute(statement, parameters)]
-        except FAILURES as error:
-            raise translate(error, self._pool.path) from None
-
-    def head(self, address: Address) -> HeadRecord | None:
-        try:
-            rows = self._execute(sql.HEAD, (stream_of(address),)).fetchall()
-            return record_of(rows[0], HeadRecord) if rows else None
-        except FAILURES as error:
-            raise translate(error, self._pool.path) from None
-
-    def commits(
-        self,
-        address: Address,
-        first: int,
-        last: int,
-        *,
-        max_bytes: int = sys.maxsize,
-        reverse: bool = False,
-    ) -> list[CommitRecord]:
-        statement = sql.COMMITS_REVERSED if reverse else sql.COMMITS
-        try:
-            rows = self._execute(statement, (stream_of(address), first, last))
-            return within(max_bytes, map(commit_of, rows))
-        except FAILURES as error:
-            raise translate(error, self._pool.path) from None
-
-    def keys(self, address: Address, keys: Collection[bytes]) -> list[KeyRecord]:
-        stream, records = stream_of(address), []
-        try:
-            for key in keys:
-                if rows := self._execute(sql.KEY, (stream, key)).fetchall():
-                    records.append(record_of(rows[0], KeyRecord))
-        except FAILURES as error:
-            raise translate(error, self._pool.path) from None
-        return records
-
-    def close(self) -> None:
-        self._finish()
-        self._when_collected = tuple  # type: ignore[assignment,method-assign]
-        if self._connection.read_only:
-            check_unchanged(self._connection.sqlite)
-
-    def _finish(self) -> None:
-        if not self._open:
-            return
-        self._open = False
-        try:
-            if self._connection.sqlite.in_transaction:
-                self._execute("ROLLBACK")
-        except apsw.Error:
-            self._connection.retire()
-        finally:
-            self._pool.give(self._connection)
 
 
 class SqliteTurn(SqliteReader, Turn):
     """One that only removes is committed even on a full disk, by way of the reserve."""
+
+    may_upgrade = uses_tail = False
 
     _held: tuple[FairFileLock, object] | None = None
     _writing = True
@@ -134,17 +51,37 @@ class SqliteTurn(SqliteReader, Turn):
             self._execute("BEGIN IMMEDIATE")
         finally:
             sqlite.set_busy_timeout(BUSY_MILLISECONDS)
+        self._tail.refresh()
+
+    def upgrade(self) -> bool:
+        """Stage the change to the latest format. Gives whether there is any."""
+        if is_old := self._tail.format < formats.LATEST:
+            with translated(self._pool.path):
+                self._tail.upgrade()
+        return is_old
 
     def append(self, appends: Sequence[Append]) -> None:
+        try:
+            if self.may_upgrade and self._tail.format < formats.LATEST:
+                self._tail.upgrade()
+            if self.uses_tail and not self._out_of_room:
+                self.uses_tail = False  # A turn of several appends is a copy, and so a large one.
+                for append in appends:
+                    if self.head(append.address) != append.expected:
+                        raise HeadMoved
+                if self._tail.offer(appends):
+                    self._adds = True
+                    return
+        except FAILURES as error:
+            raise translate(error, self._pool.path) from None
         for append in appends:
-            stream = stream_of(append.address)
-            if steps := removals(sql, stream, append):
+            if removes := removals(self._sql, 0, append):
                 self._trimmed.append(append)
-            if not steps or append.commits or append.keys or append.parts:
+            if not removes or append.commits or append.keys or append.parts:
                 self._adds = True
             try:
                 if not self._out_of_room:
-                    self._append(stream, append, steps)
+                    self._append(append)
             except FAILURES as error:
                 self._postpone(error)
         if self._out_of_room and self._adds:
@@ -156,21 +93,44 @@ class SqliteTurn(SqliteReader, Turn):
             raise translate(error, self._pool.path) from None
         self._out_of_room = True
 
-    def _append(self, stream: int, append: Append, steps: Sequence[tuple[str, Row]]) -> None:
-        execute, address, was = self._execute, append.address, append.expected
-        head = msgspec.structs.astuple(append.head)
-        if was is not None:
-            execute(sql.MOVE_HEAD, (*head, stream, was.digest, was.body))
-            if not self._connection.sqlite.changes():
-                raise HeadMoved
-        elif self.head(address) is None:
-            execute(sql.ADD_HEAD, (stream, address.state, address.instance, *head))
-        else:
+    def empty_tail(self) -> bool:
+        """Stage the move of the tail's records to their tables. Gives whether there are any."""
+        if not self._tail.instances:
+            return False
+        for address, recent in self._tail.take().items():
+            keys = sorted(recent.keys.values(), key=lambda each: each.key)
+            rest = Append(address, None, recent.head, (), recent.snapshots, keys)
+            self._store(rest, recent.commits)
+        return True
+
+    def _append(self, append: Append, *, with_history: bool = True) -> None:
+        self.empty_tail()
+        if self.head(append.address) != append.expected:
             raise HeadMoved
-        for step in steps:
-            execute(*step)
-        for each in append.commits:
-            execute(sql.ADD_COMMIT, (stream, each.revision, each.digest, shrink(each.body)))
+        sql, stream = self._sql, stream_of(append.address)
+        for statement, values in removals(sql, stream, append):
+            if statement == sql.TRIM_COMMITS:
+                self._trim_row(stream, append.head.oldest)
+            if with_history or statement not in (sql.TRIM_COMMITS, sql.TRIM_SNAPSHOTS):
+                self._execute(statement, values)
+        self._store(append, [append.commits])
+
+    def _trim_row(self, stream: int, oldest: int) -> None:
+        """The row that holds the oldest commit to keep may hold earlier ones."""
+        held = [*self._commits_in_table(stream, oldest, oldest, reverse=False)]
+        if held and held[0].revision < oldest:
+            kept = packing.row_of([each for each in held if each.revision >= oldest])
+            self._execute(self._sql.REPLACE_COMMIT, (stream, *kept))
+
+    def _store(self, append: Append, commits: Sequence[Sequence[CommitRecord]]) -> None:
+        """The append's head and what it adds, but with these runs of commits."""
+        execute, sql, address = self._execute, self._sql, append.address
+        stream, head = stream_of(address), msgspec.structs.astuple(append.head)
+        execute(sql.MOVE_HEAD, (*head, stream))
+        if not self._connection.sqlite.changes():
+            execute(sql.ADD_HEAD, (stream, address.state, address.instance, *head))
+        for held in packing.pack(commits) if self._tail.format > 1 else zip(append.commits):
+            execute(sql.ADD_COMMIT, (stream, *packing.row_of(held)))
         for key in append.keys:
             execute(sql.ADD_KEY, (stream, key.key, key.revision, key.used_at, key.body))
         for snapshot in append.snapshots:
@@ -180,12 +140,18 @@ class SqliteTurn(SqliteReader, Turn):
             execute(sql.ADD_PART, (stream, part.name, part.body))
 
     def drop(self, address: Address) -> None:
-        self._dropped.append(stream := stream_of(address))
+        self.uses_tail = False
+        self._dropped.append(stream_of(address))
         try:
-            for name in () if self._out_of_room else DROPS:
-                self._execute(getattr(sql, name), (stream,))
+            if not self._out_of_room:
+                self._drop(stream_of(address), DROPS)
         except FAILURES as error:
             self._postpone(error)
+
+    def _drop(self, stream: int, statements: Sequence[str]) -> None:
+        self.empty_tail()
+        for name in statements:
+            self._execute(getattr(self._sql, name), (stream,))
 
     def shrink(self) -> bool:
         """In place of `commit`: cut some free pages off the file. Gives whether any are left."""
@@ -222,6 +188,7 @@ class SqliteTurn(SqliteReader, Turn):
                 if self._may_be_large and self._adds:
                     self._check_room()
                 self._execute("COMMIT")
+                self._tail.is_staged = False
         except FAILURES as error:
             if not (removes and may_be_full(error)):
                 raise translate_commit(error, path) from None
@@ -246,15 +213,11 @@ class SqliteTurn(SqliteReader, Turn):
 
     def _remove_on_full_disk(self) -> None:
         def stage(with_history: bool) -> None:
+            self._tail.refresh()
             for append in self._trimmed:
-                stream = stream_of(append.address)
-                self._append(stream, append, ())
-                for statement, values in removals(sql, stream, append):
-                    if with_history or statement not in (sql.TRIM_COMMITS, sql.TRIM_SNAPSHOTS):
-                        self._execute(statement, values)
+                self._append(append, with_history=with_history)
             for stream in self._dropped:
-                for name in DROPS if with_history else ["DROP_HEAD"]:
-                    self._execute(getattr(sql, name), (stream,))
+                self._drop(stream, DROPS if with_history else ["DROP_HEAD"])
 
         oldest = {stream_of(append.address): append.head.oldest for append in self._trimmed}
         try:
