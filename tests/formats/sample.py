@@ -2,9 +2,11 @@
 
 import json
 import sys
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+import apsw
 import msgspec
 
 import statekernel as sk
@@ -52,7 +54,7 @@ SECOND = define(After, version=2, migrations={2: lambda state: {**state, "tags":
 
 
 def first_writes(store):
-    receipts = [store.dispatch(Noted(f"a/{n % 9}", f"{n}"), key=f"k{n}") for n in range(45)]
+    receipts = [store.dispatch(Noted(f"a/{n % 9}", f"{n}"), key=f"k{n}", by="é") for n in range(45)]
     receipts += store.dispatch_all([Noted("~"), Noted("skipped", "")], key="batch")
     return [*receipts, store.reset(key="reset")]
 
@@ -65,9 +67,9 @@ def describe(store, receipts):
     }
 
 
-def export(database):
+def export(database, names=INSTANCES):
     engine = Engine(SqliteDriver(str(database)), "test")
-    instances = [LocalBackend(engine, Address(FIRST.name, name), None) for name in INSTANCES]
+    instances = [LocalBackend(engine, Address(FIRST.name, name), None) for name in names]
     try:
         return b"".join(chunk for instance in instances for chunk in instance.export())
     finally:
@@ -84,8 +86,15 @@ def write(folder):
             store.consumer("projector", after=48)
             store.prune(sk.Retention(revisions=5 if instance == "pruned" else None))
             expected[instance] = describe(store, receipts)
+    # These writes stay in the tail, as a busy writer that was killed would leave them.
+    with sk.open(FIRST, url=url, instance="in-the-tail") as store:
+        receipts = first_writes(store)
+        expected["in-the-tail"] = describe(store, receipts)
+        with closing(apsw.Connection(f"{folder}/state.db")) as connection:
+            image = connection.serialize("main")
+    (folder / "state.db").write_bytes(image)
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
-    (folder / "export.jsonl").write_bytes(export(folder / "state.db"))
+    (folder / "export.jsonl").write_bytes(export(folder / "state.db", expected))
     for lock in folder.glob("state.db-*"):
         lock.unlink()
 

@@ -23,8 +23,12 @@ def test_every_revision_and_key_is_there(folder, source, state_root):
     else:
         assert run(["import", str(folder / source)]) == 0
     for instance, expected in json.loads((folder / "expected.json").read_text()).items():
-        with sk.open(sample.SECOND, instance=instance) as store:
+        is_migrated = instance in sample.INSTANCES
+        with sk.open(sample.SECOND if is_migrated else sample.FIRST, instance=instance) as store:
             assert sample.describe(store, sample.first_writes(store)) == expected
+            if not is_migrated:
+                assert (store.verify().keys, store.changes().changes[0].by) == (47, "é")
+                continue
             assert store.dispatch(sk.Event("noted", {"text": "7", "id": "a/7"}), key="k7").replayed
             assert (store.verify().keys, store.read().state.tags) == (47, {"a", "b"})
             pending, [consumer] = store.work.pending(), store.consumers()

@@ -21,8 +21,8 @@ NOTES = ["sample.notes", "-i", "whole"]
 
 @pytest.fixture
 def root(state_root):
-    state_root.mkdir()
-    shutil.copy(RELEASED / "state.db", state_root)
+    state_root.mkdir(0o700)
+    Path(shutil.copy(RELEASED / "state.db", state_root)).chmod(0o600)
     return state_root
 
 

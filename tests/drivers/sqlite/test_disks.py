@@ -98,7 +98,7 @@ def test_a_copy_that_fits_only_in_the_log_is_refused(on_a_small_disk):
     on_a_small_disk("""
     with opened() as store:
         # Of the 3 MiB beside the reserve, two copies fit and three do not.
-        while os.path.getsize(root + "/state.db") < 1_300_000:
+        while os.path.getsize(root + "/state.db") < 1_450_000:
             store.dispatch(Add(chance.randbytes(10_000).hex()))
             store.reset()
             store.prune()
