@@ -38,9 +38,9 @@ def test_the_first_sweep_comes_at_once_and_spares_other_states():
 
 def test_a_failed_sweep_is_logged_and_the_next_one_works(state_root, caplog):
     def watch():
-        run_sql(state_root, "ALTER TABLE sk_instances RENAME TO aside")
+        run_sql(state_root, "ALTER TABLE sk_heads RENAME TO aside")
         until(lambda: "sweeping test.shelf failed" in caplog.text)
-        run_sql(state_root, "ALTER TABLE aside RENAME TO sk_instances")
+        run_sql(state_root, "ALTER TABLE aside RENAME TO sk_heads")
         with sk.open(shelf, instance="a") as store:
             store.dispatch(Put("a"))
             until(lambda: store.read().revision == 0)

@@ -92,7 +92,7 @@ def test_verify_reports_a_store_that_will_not_open_and_leaves_it(embedded, state
 def test_a_damaged_instance_is_reported_and_can_be_removed(embedded, state_root):
     embedded.fill("-i", "a")
     embedded.fill("-i", "b")
-    damage(state_root, "update sk_instances set revision = 2 where instance = 'b'")
+    damage(state_root, "update sk_heads set revision = 2 where instance = 'b'")
     assert [embedded("verify", N, "-i", name).status for name in "ab"] == [0, 1]
     listed = embedded("ls")
     assert (listed.status, len(listed.out.splitlines())) == (1, 2)
@@ -103,7 +103,7 @@ def test_a_damaged_instance_is_reported_and_can_be_removed(embedded, state_root)
 def test_an_export_that_fails_between_instances_will_not_import(embedded, state_root):
     embedded.fill("-i", "a")
     embedded.fill("-i", "b")
-    damage(state_root, "update sk_instances set revision = 2 where instance = 'b'")
+    damage(state_root, "update sk_heads set revision = 2 where instance = 'b'")
     partial = embedded("export", N, "--all")
     assert partial.status == 1
     assert embedded("import", "-", stdin=partial.out.encode()).status == 2

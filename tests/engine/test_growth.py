@@ -1,5 +1,6 @@
 """Size and work, by counts."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
@@ -15,7 +16,7 @@ def test_twice_the_appends_take_about_twice_the_space_and_a_bounded_log(state_ro
         waiting = thread.submit(next, idle.watch(timeout=60))
         for _ in range(2):
             for _ in range(500):
-                store.dispatch(Add("x" * 1000))
+                store.dispatch(Add(os.urandom(1000).hex()))
             pages += sql(state_root, "PRAGMA page_count")[0]
         log = (state_root / "state.db-wal").stat().st_size
         idle.dispatch(Add("wake"))

@@ -117,23 +117,28 @@ class Tail:
         formats.upgrade(self._execute)
         self.format, self.sql = formats.LATEST, formats.STATEMENTS[formats.LATEST]
 
-    def offer(self, appends: Sequence[Append]) -> bool:
-        """Stage these in the tail, if they are small, only add, and fit."""
-        entries, records = [], self._records
+    def offer(
+        self, appends: Sequence[Append], head_of: Callable[[Address], HeadRecord | None]
+    ) -> bool:
+        """Stage these in the tail, if they follow the stored heads, only add, and fit."""
+        entries: dict[Address, Entry] = {}
+        records = self._records
         for each in appends:
-            was, head = each.expected, each.head
+            address, was, head = each.address, each.expected, each.head
+            if address in entries or head_of(address) != was:
+                return False
             if each.parts or each.forget or each.forget_parts or (was and head.oldest > was.oldest):
                 return False
             if sum(map(len, map(_body, chain(each.commits, each.snapshots)))) > _LARGEST_APPEND:
                 return False
-            entries.append(Entry(each.address, head, each.commits, each.snapshots, each.keys))
+            entries[address] = Entry(address, head, each.commits, each.snapshots, each.keys)
             records += 1 + len(each.keys)
         if self.format == 1 or records > self._most_records:
             return False
-        body = _encode(entries)
+        body = _encode(row := [*entries.values()])
         if self._bytes + len(body) > self._most_records * _BYTES_PER_RECORD:
             return False
-        self.add(entries, body)
+        self.add(row, body)
         return True
 
     def add(self, entries: list[Entry], body: bytes) -> None:

@@ -66,10 +66,7 @@ class SqliteTurn(SqliteReader, Turn):
                 self._tail.upgrade()
             if self.uses_tail and not self._out_of_room:
                 self.uses_tail = False  # A turn of several appends is a copy, and so a large one.
-                for append in appends:
-                    if self.head(append.address) != append.expected:
-                        raise HeadMoved
-                if self._tail.offer(appends):
+                if self._tail.offer(appends, self.head):
                     self._adds = True
                     return
         except FAILURES as error:
