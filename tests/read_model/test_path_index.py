@@ -243,13 +243,14 @@ def test_a_build_goes_on_from_where_it_was_killed(taken_in):
     assert (revisions_of("/table/a"), taken_in) == ([1, 3, 5, 7, 9], [7, 8, 9, 10])
 
 
-@pytest.mark.parametrize("how", ["delete", "prune"])
+@pytest.mark.parametrize("how", ["delete", "prune", "redact"])
 def test_a_removal_takes_the_index_along(how, state_root):
     put("a-secret-key", "b", "b")
     assert revisions_of("/table/a-secret-key") == [1]
     assert b"a-secret-key" in indexes(state_root)[0].read_bytes()
     with sk.open(TREE, instance="a") as store:
-        store.delete() if how == "delete" else store.prune(sk.Retention(revisions=1))
+        given = {"delete": [], "prune": [sk.Retention(revisions=1)], "redact": ["a-secret-key"]}
+        getattr(store, how)(*given[how])
     assert not list(state_root.glob("*-read-models/*"))
 
 
