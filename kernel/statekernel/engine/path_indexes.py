@@ -85,7 +85,7 @@ class PathIndexes(DerivedFiles[PathIndex]):
 
 def _is_of(reader: Reader, address: Address, head: HeadRecord, contents: Contents) -> bool:
     """One that starts earlier than the journal may hold what was pruned."""
-    if contents.oldest != head.oldest:
+    if contents.oldest != head.oldest or contents.revision > head.revision:
         return False
     return contents.digest == head.digest or history.has_digest(
         reader, address, contents.revision, contents.digest
