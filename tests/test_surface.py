@@ -18,6 +18,7 @@ def test_the_list_of_names_is_what_the_modules_export():
         listed[section.partition("`")[0]] = set(re.findall(r"`(\w+)`", first_column))
     modules = ["statekernel", "statekernel.hooks", "statekernel.drivers", "statekernel.testing"]
     modules += [m.name for m in pkgutil.iter_modules(kits.__path__, "statekernel.kits.") if m.ispkg]
+    modules.append("statekernel_service")
     assert listed == {name: set(import_module(name).__all__) for name in modules}
 
 

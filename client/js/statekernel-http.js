@@ -67,7 +67,7 @@ function checkApp(app) {
   if (typeof app !== "string" || !/^[A-Za-z0-9][\w.:-]{0,127}$/.test(app)) {
     throw invalidInput("app is a state's name up to its first dot, such as acme");
   }
-  if (!globalThis.process?.getBuiltinModule) throw invalidInput("`app` needs Node 20.16 or later");
+  if (!globalThis.process?.versions?.node) throw invalidInput("`app` is for Node; a page gives a `url`");
 }
 
 /** In a page, a path is on the page's origin. */

@@ -1,9 +1,14 @@
 // An app's local worker and its token, by the rules of the Python client. They are looked up for
 // each request: a stranger may have a dead worker's port, and a new worker may have another.
-// Node's modules are not imported, so that a bundler for browsers has nothing to resolve.
+// package.json tells bundlers for browsers to leave this file out.
 
-const [childProcess, crypto, fs, http, os, path, stream] =
-  ["child_process", "crypto", "fs", "http", "os", "path", "stream"].map((name) => process.getBuiltinModule(name));
+import childProcess from "node:child_process";
+import crypto from "node:crypto";
+import fs from "node:fs";
+import http from "node:http";
+import os from "node:os";
+import path from "node:path";
+import stream from "node:stream";
 
 const MACOS_O_SHLOCK = 0x10;
 

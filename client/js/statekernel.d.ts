@@ -168,6 +168,21 @@ export interface Client {
   reconnect(): void;
 }
 
+/** One member of the `States` that `statekernel types` writes. */
+export interface Definition {
+  state: unknown;
+  events: object;
+  queries: { [name: string]: Query };
+}
+
+/** The store of one of those, as in `StoreOf<States["acme.board"]>`. */
+export type StoreOf<Of extends Definition> = Store<Of["state"], Of["events"], Of["queries"]>;
+
+/** A client whose stores take their types from their state's name. */
+export interface TypedClient<States extends Record<keyof States, Definition>> extends Omit<Client, "store"> {
+  store<Name extends keyof States & string>(state: Name, instance: string): StoreOf<States[Name]>;
+}
+
 export interface ConnectOptions {
   /** In Node, find this app's local worker and its token: `acme` for the state `acme.board`. */
   app?: string;
@@ -195,6 +210,11 @@ export class StateError extends Error {
   readonly data?: Json;
 }
 
+export function connect(options?: ConnectOptions): Client;
+export function connect<States extends Record<keyof States, Definition>>(
+  options?: ConnectOptions,
+): TypedClient<States>;
+// Once more, as `ReturnType<typeof connect>` is that of the last.
 export function connect(options?: ConnectOptions): Client;
 
 /** The headers with which a page's own `fetch` to its worker uses the session. */

@@ -1,6 +1,6 @@
 """Installs statekernel as a stranger would, outside the checkout, and runs `uses.py` there.
 
-It needs the standard library, git and a package index, and checks the Python that runs it.
+It needs the standard library, git, npm and package indexes, and checks the Python that runs it.
 """
 
 import argparse
@@ -17,6 +17,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 PACKAGES = ("kernel/statekernel", "client/statekernel_client", "service/statekernel_service")
 EXTRAS = "[mcp,postgres,redis,testing]"
 PATIENCE = 900
+BUILT = shutil.ignore_patterns("node_modules", "package-lock.json")
 
 
 def tracked(*patterns):
@@ -65,6 +66,10 @@ def check(base, source, lowest):
     check_files(venv)
     for path in Path(__file__).with_name("uses.py"), CHECKOUT / "examples/board.py":
         shutil.copy(path, base)
+    shutil.copy(CHECKOUT / "examples/fastapi_app.py", base)
+    shutil.copy(CHECKOUT / "examples/tracker.py", base)
+    shutil.copytree(CHECKOUT / "examples/typescript", base / "typescript", ignore=BUILT)
+    run("npm", "pack", "--silent", CHECKOUT / "client/js")
     run("python", "uses.py", "bare")
     install(f"statekernel{EXTRAS}")  # The cure that the errors name.
     run("python", "uses.py", "extras")

@@ -91,6 +91,28 @@ def the_worker_serves_its_api_and_pages_and_the_cli_sees_its_commit():
     assert json.loads(task) == {"title": "Write docs", "done": False}
 
 
+def the_fastapi_example_fires_a_timer_and_runs_an_effect():
+    from fastapi.testclient import TestClient
+
+    example = import_module("fastapi_app")
+    client, path = TestClient(example.app), "/state/v1/states/acme.reminders/x"
+    assert client.get(path).status_code == 401
+    assert "/state/workbench/main.js" in client.get(f"/login?key={example.KEY}").text
+    client.post(f"{path}/dispatch", json={"event": "asked", "payload": {"text": "a", "seconds": 0}})
+    kinds = [client.get(f"{path}/changes?after={n}&wait=30").json()["changes"][0] for n in range(4)]
+    assert [each["event"] for each in kinds[:2]] == ["asked", "due"], kinds
+    assert client.get(f"{path}/work").json()["effect_count"] == 0
+
+
+def the_typescript_example_finds_its_worker():
+    [packed] = Path().resolve().glob("statekernel-*.tgz")
+    npm = "npm", "--prefix", "typescript"
+    run(*npm, "install", "--no-audit", "--no-fund", packed)
+    run(*npm, "run", "types")
+    with worker("tracker.py"):
+        assert "docs: Write docs, priority 2" in run(*npm, "start")
+
+
 def a_hook_runs():
     run("statekernel", "init", PLUGIN.name)
     assert context_after_a_tool_call(HOOK, "a").endswith("Edited lately: a")
@@ -141,6 +163,8 @@ STAGES = {
     "bare": [
         the_kits_run,
         the_worker_serves_its_api_and_pages_and_the_cli_sees_its_commit,
+        the_fastapi_example_fires_a_timer_and_runs_an_effect,
+        the_typescript_example_finds_its_worker,
         a_hook_runs,
         a_missing_extra_names_its_cure,
     ],

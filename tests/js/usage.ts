@@ -17,6 +17,7 @@ interface Queries {
 }
 
 const client = connect({ url: "http://127.0.0.1:7457" });
+client satisfies ReturnType<typeof connect>;
 const store = client.store<Board, Events, Queries>("acme.board", "main");
 
 const board: Board = (await store.read({ revision: 3 })).state;

@@ -6,7 +6,7 @@ from typing import Any, get_args, get_origin
 
 from statekernel.core.codec.codec import dump_untyped
 from statekernel.core.codec.errors import CodecError
-from statekernel.core.codec.json_schema import json_schema
+from statekernel.core.codec.json_schema import json_schema, share_parts
 from statekernel.core.document import raw
 from statekernel.core.document.log import Log
 from statekernel.core.document.table import Table
@@ -17,10 +17,10 @@ Schema = dict[str, Any]
 
 def arguments_schema(query: Query) -> Schema:
     """An object with a property for each parameter."""
-    properties, definitions = {}, {}
+    properties: Schema = {}
+    definitions: Schema = {}
     for name, parameter in query.parameters.items():
-        properties[name] = part = _schema(query.hints[name])
-        definitions.update(part.pop("$defs", {}))
+        properties[name] = part = share_parts(_schema(query.hints[name]), definitions)
         if parameter.default is not parameter.empty:
             with suppress(CodecError):  # Such as infinity.
                 part["default"] = raw.parse(dump_untyped(parameter.default, any_zone=True))

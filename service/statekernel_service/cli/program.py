@@ -28,6 +28,7 @@ _COMMANDS = {
     "serve": ("serve",),
     "open": ("open",),
     "mcp": ("mcp",),
+    "types": ("types",),
     "token": ("token",),
     "outbox": ("outbox",),
     "init": ("init",),

@@ -31,6 +31,25 @@ def _schema(hint: Any, definitions: dict[str, Any], by_pydantic: bool = False) -
         schema = TypeAdapter(hint).json_schema()
     else:
         schema = msgspec.json.schema(hint, schema_hook=lambda part: _custom(part, definitions))
+    return share_parts(schema, definitions)
+
+
+def share_parts(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """Move a schema's `$defs` into `definitions`, where another class may have one's name."""
+    while clash := next(
+        (
+            name
+            for name, part in schema.get("$defs", {}).items()
+            if definitions.get(name, part) != part
+        ),
+        None,
+    ):
+        other = f"{clash}_"
+        while other in schema["$defs"]:
+            other += "_"
+        old, new = (msgspec.json.encode(f"#/$defs/{name}") for name in (clash, other))
+        schema = msgspec.json.decode(msgspec.json.encode(schema).replace(old, new))
+        schema["$defs"][other] = schema["$defs"].pop(clash)
     definitions.update(schema.pop("$defs", {}))
     return schema
 

@@ -37,7 +37,7 @@ function App() {
   if (runtime.error?.status === 401) {
     return html`<${Empty} title="You are not logged in">
       Run <code>statekernel open</code> where the worker runs. It opens a one-time link that logs
-      this browser in.
+      this browser in. If the worker is part of an app with a login of its own, use that.
     <//>`;
   }
   const states = served.value?.states;
