@@ -50,6 +50,17 @@ def held_bytes():
     gc.enable()
 
 
+def test_a_refused_write_frees_its_input_at_once(request):
+    size = 500_000
+    with sk.open(KEYS, instance="a") as store:
+        store.dispatch(kv.Set("a", 1))
+        held_bytes = request.getfixturevalue("held_bytes")
+        for stale in ({"expected_revision": 7}, {}):
+            with suppress(sk.RevisionConflict, sk.BudgetExceeded):
+                store.dispatch(kv.Set("a", "x" * size), **stale)
+        assert (store.read().revision, held_bytes() < size) == (1, True)
+
+
 def test_a_refused_remote_call_frees_its_body_at_once(start_worker, tmp_path, request):
     (app := tmp_path / "app.py").write_text(
         "from statekernel.kits import kv\nK = kv.define('t.kv')"

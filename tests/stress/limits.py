@@ -153,7 +153,7 @@ def other_limits(folder, worker, client):
         partial(padded, client, "dispatch", event),
     )
     batch = b'{"events":[%s]}' % event
-    yield "batch body", 64 * MIB + envelope, 4096 * MIB, partial(padded, client, "batch", batch)
+    yield "batch body", 512 * MIB + envelope, 4096 * MIB, partial(padded, client, "batch", batch)
     # What `bare_request` sends itself. Past 1 MiB the worker hangs up, which a sender sees first.
     own = len(f"GET /healthz HTTP/1.1..Host: localhost..Authorization: Bearer {worker.token}....")
     yield (

@@ -110,13 +110,13 @@ UNANSWERED = (*LATE, "outcome-unknown")  # A client stops waiting while the work
 # and any further fields of its `Limit`.
 ON_A_STORE = [
     ("event_bytes", heap, MIB, 100 * MIB, lambda s, n: s.dispatch(Carry(quoted(n - 10)))),
-    ("state_bytes", heap, 16 * MIB, 100 * MIB, lambda s, n: s.dispatch(Grow(n - 11))),
+    ("state_bytes", heap, 128 * MIB, 200 * MIB, lambda s, n: s.dispatch(Grow(n - 11))),
     (
         "state_bytes, reset",
         heap,
-        16 * MIB,
-        100 * MIB,
-        lambda s, n: s.reset(state=Heap("x" * (n - 11))),
+        128 * MIB,
+        200 * MIB,
+        lambda s, n: s.reset(state=Heap("x" * (n - 11)), timeout=60),
     ),
     ("depth", heap, 64, 100_000, lambda s, n: s.dispatch(Carry(nested(n - 1)))),
     ("batch_events", heap, 1000, 5_000_000, lambda s, n: s.dispatch_all([Carry()] * n)),

@@ -109,6 +109,7 @@ class WriteCheck(PendingCommits, gc=False):
     key: KeyRecord | None = None
     parts: "ReadParts | None" = None
     """None in a preview, which leaves the payloads to its commit."""
+    _accepted: Document | None = None
 
     def decide(self, known: Mapping[bytes, KeyRecord]) -> list[Outcome]:
         write, before = self.write, self.head
@@ -240,10 +241,13 @@ class WriteCheck(PendingCommits, gc=False):
         state, budgets = self.write.state, self.definition.budgets
         if state is None:
             return self.definition.initial
-        if len(state) > SPELLING_ALLOWANCE * budgets.state_bytes:
-            raise budgets.exceeded("state_bytes", f"a state of {len(state)} bytes")
+        most = max(budgets.state_bytes, self.head.document.size)
         try:
-            return self.definition.state_codec.accept(state)
+            # Not decoded if it is too large even without its spaces and with its escapes undone.
+            if len(state) > most and raw.least_size(state) > most:
+                raise budgets.exceeded("state_bytes", f"a state of {len(state)} bytes")
+            self._accepted = self._accepted or self.definition.state_codec.accept(state)
+            return self._accepted
         except CodecError as mismatch:
             raise InvalidInput(f"the state to reset to is not valid: {mismatch}") from None
         except RecursionError:

@@ -62,7 +62,10 @@ class Job(msgspec.Struct, eq=False):
 
     def outcomes(self) -> list[Outcome]:
         if isinstance(self.result, StateError):
-            raise self.result
+            try:
+                raise self.result
+            finally:  # Its traceback leads here, and that cycle would keep all that it was sent.
+                self.result = None
         assert self.result is not None
         return self.result
 
@@ -201,8 +204,8 @@ class Group:
         )
         if timed:
             engine.slow.note(address.state, time.monotonic() - started)
-        for at, result in enumerate(decision.outcomes):
-            jobs[at].result = result
+        for job in reversed(jobs):  # Taken out, for a refusal's traceback leads to the decision.
+            job.result = decision.outcomes.pop()
         if not decision.commits:
             return None
         append, moved = _append(address, head, base, decision, now)

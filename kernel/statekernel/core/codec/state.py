@@ -110,8 +110,7 @@ class StateCodec(Generic[S]):
             if field.name in outline.fields:
                 outline.fields[field.name] = field.accept(outline.fields[field.name])
         state = self._bound(outline.fields, EntryCheck(True), self._accept_outline, outline.json)
-        accepted = Document(outline.fields)
-        return self.commit(accepted, state)[0]
+        return self.commit(Document(outline.fields), state)[0]
 
     def _bound(
         self, fields: dict[str, Any], check: EntryCheck, call: Callable[[Any], R], argument: Any
@@ -134,7 +133,8 @@ class StateCodec(Generic[S]):
 
     def _accept_outline(self, json: bytes) -> S:
         state = self._codec.decode_sent(json)
-        check_known(json, self._codec.encode(state))
+        if (kept := self._codec.encode(state)) != json:
+            check_known(json, kept)
         return state
 
     def _outline(self, document: Document) -> _Outline:

@@ -66,3 +66,11 @@ def array_index(token: str) -> int:
     if not re.fullmatch("0|[1-9][0-9]{0,17}", token):
         raise IndexError(token)
     return int(token)
+
+
+def least_size(json: bytes) -> int:
+    """About the fewest bytes that this JSON can be stored in. 0 if it is malformed."""
+    try:
+        return len(msgspec.json.format(json, indent=-1)) - 5 * json.count(b"\\u")
+    except msgspec.DecodeError:
+        return 0

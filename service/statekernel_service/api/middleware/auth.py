@@ -107,14 +107,14 @@ class AuthMiddleware:
         except ClientDisconnect:
             return
         except StateError as refusal:
-            error = refusal
+            answer = problem_response(refusal)
         except Exception as fault:
             # Not the traceback, as an exception's message can quote a value.
             log.error("a request failed: %s", origin_of(fault), extra={"action": "request_failed"})
             kind = Unavailable if scope["method"] == "GET" else OutcomeUnknown
-            error = kind(f"the worker failed with {origin_of(fault)}")
+            answer = problem_response(kind(f"the worker failed with {origin_of(fault)}"))
         if not started:
-            await problem_response(error)(scope, receive, send)
+            await answer(scope, receive, send)
 
     async def _with_role_token(
         self, access: Access, scope: Scope, receive: Receive, send: Send
