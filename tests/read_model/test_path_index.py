@@ -11,6 +11,7 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -36,6 +37,10 @@ class Edit(msgspec.Struct):
 class Put(msgspec.Struct):
     key: str
     value: Any = 0
+
+
+class Drop(msgspec.Struct):
+    positions: list[int]
 
 
 def value_from(choose, depth=3):
@@ -67,6 +72,10 @@ def reduce(state, event, ctx):
     if isinstance(event, Put):
         state.table[event.key] = event.value
         return
+    if isinstance(event, Drop):
+        for at in event.positions:
+            del state.log[at]
+        return
     choose = random.Random(event.seed)
     for _ in range(choose.randrange(4)):
         edit(choose.choice([state.table, state.log, state.plain]), choose)
@@ -76,7 +85,7 @@ TREE = sk.define_state(
     "acme.tree",
     schema=Tree,
     initial=Tree(plain={"a": [[1, 2], {"0": []}]}),
-    events={"edit": Edit, "put": Put},
+    events={"edit": Edit, "put": Put, "drop": Drop},
     reduce=reduce,
 )
 
@@ -159,6 +168,15 @@ def indexes(root):
     return list(root.glob("*-read-models/*-paths.db"))
 
 
+@contextmanager
+def unreached(root):
+    """The index stays as it is, as another machine's would."""
+    kept = {path: path.read_bytes() for path in root.glob("*-read-models/*")}
+    yield
+    for path, content in kept.items():
+        path.write_bytes(content)
+
+
 def damage(path, choose):
     with path.open("r+b") as file:
         file.seek(choose.randrange(path.stat().st_size))
@@ -177,12 +195,8 @@ def test_a_paths_history_is_that_of_a_plain_scan(seed, state_root, monkeypatch):
             elif between == 1:
                 store.prune(sk.Retention(revisions=15))
             elif between == 2:
-                kept = {path: path.read_bytes() for path in indexes(state_root)}
-                store.delete()  # As from another machine, which cannot reach this one's index.
-                for path, content in kept.items():
-                    path.write_bytes(content)
-                    for suffix in ("-wal", "-shm"):
-                        path.with_name(path.name + suffix).touch()
+                with unreached(state_root):
+                    store.delete()
             elif between == 3:
                 for path in indexes(state_root):
                     damage(path, choose)
@@ -252,6 +266,40 @@ def test_a_removal_takes_the_index_along(how, state_root):
         given = {"delete": [], "prune": [sk.Retention(revisions=1)], "redact": ["a-secret-key"]}
         getattr(store, how)(*given[how])
     assert not list(state_root.glob("*-read-models/*"))
+
+
+@pytest.mark.parametrize("keys", ["ba", "bab", "babb"], ids=["shorter", "as long", "longer"])
+def test_an_index_of_another_history_is_not_believed(keys, state_root):
+    put(*"aba")
+    assert revisions_of("/table/a") == [1, 3]
+    with unreached(state_root), sk.open(TREE, instance="a") as store:
+        store.delete()
+    put(*keys)
+    assert revisions_of("/table/a") == [2]
+
+
+def test_an_index_that_a_prune_did_not_reach_forgets_what_was_pruned(state_root):
+    with sk.open(TREE, instance="a") as store:
+        store.dispatch(Put("a-secret-key"))
+        store.reset()
+    put(*"aaa")
+    assert revisions_of("/table/a-secret-key") == [1, 2]
+    with unreached(state_root), sk.open(TREE, instance="a") as store:
+        store.prune(sk.Retention(revisions=2))
+    with sk.open(TREE, instance="a") as store:
+        assert store.changes(path="/table/a", newest_first=True).changes[0].revision == 5
+    assert b"a-secret-key" not in indexes(state_root)[0].read_bytes()
+
+
+def test_a_commit_that_shifts_a_log_twice_touches_all_that_either_moved():
+    with sk.open(TREE, instance="a") as store:
+        store.reset(state=Tree(log=sk.Log(range(10))))
+        store.dispatch(Drop([7, 0]))
+        assert [op["path"] for op in store.changes(after=1).changes[0].patch] == [
+            "/log/7",
+            "/log/0",
+        ]
+    assert [revisions_of(f"/log/{at}")[1:] for at in (3, 9, 10)] == [[2], [2], []]
 
 
 def test_without_a_place_for_the_file_the_answer_is_the_same(state_root):
