@@ -2,13 +2,15 @@
 
 import collections
 import threading
+import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pydantic
 import pytest
 from pydantic import AliasChoices, AliasPath, Field
+from pydantic_core import PydanticCustomError
 
 import statekernel as sk
 from core.editing import Editor, Run, define, libraries, record
@@ -88,8 +90,43 @@ def test_an_alias_that_reads_what_it_writes_is_not_blamed(memory_store):
 
     store = memory_store(define(Run(), User))
     assert store.dispatch(User(userId=1)).revision == 1
-    with pytest.raises(sk.InvalidEvent, match="int parsing"):
+    with pytest.raises(sk.InvalidEvent, match="should be a valid integer"):
         store.dispatch(sk.Event("run", {"user_id": "a"}))
+
+
+class Cat(pydantic.BaseModel):
+    kind: Literal["cat"] = "cat"
+
+
+class Dog(pydantic.BaseModel):
+    kind: Literal["dog"] = "dog"
+    age: int = Field(1, le=30)
+
+
+def quoting(value):
+    raise ValueError(value)
+
+
+def quoting_in_its_own_way(value):
+    raise PydanticCustomError("not_wanted", f"no {value}")
+
+
+@pytest.mark.parametrize(
+    ("hint", "given", "reason"),
+    [
+        (Annotated[str, Field(max_length=3)], "hunter2", "string should have at most 3 characters"),
+        (uuid.UUID, "hunter2", "input should be a valid UUID at"),
+        (Cat | Dog, {"kind": "dog", "age": 31}, r"less than or equal to 30 at \$.held.Dog.age"),
+        (Annotated[Cat | Dog, Field(discriminator="kind")], {"kind": "hunter2"}, "'cat', 'dog'"),
+        (Annotated[str, pydantic.AfterValidator(quoting)], "hunter2", "ValueError at .*causes.py"),
+        (Annotated[str, pydantic.AfterValidator(quoting_in_its_own_way)], "hunter2", "not wanted"),
+    ],
+)
+def test_pydantics_message_is_whole_but_for_the_value(memory_store, hint, given, reason):
+    store = memory_store(define(Run(), pydantic.create_model("Holder", held=hint)))
+    with pytest.raises(sk.InvalidEvent, match=reason) as refusal:
+        store.dispatch(sk.Event("run", {"held": given}))
+    assert "hunter2" not in str(refusal.value)
 
 
 class Own:

@@ -224,7 +224,7 @@ class FrozenModel(pydantic.BaseModel, frozen=True):
 def test_a_frozen_state_is_replaced_and_its_validator_sees_the_log(memory_store, kind):
     editor = Editor(memory_store, kind(log=sk.Log(), n=0))
     editor.edit(lambda state: kind(log=state.log + [5], n=1))  # noqa: RUF005
-    with pytest.raises(sk.InvalidState, match=r"ValueError|value error") as refusal:
+    with pytest.raises(sk.InvalidState, match="ValueError") as refusal:
         editor.edit(lambda state: state.log.append(6))
     assert SECRET not in str(refusal.value)
     assert editor.json == b'{"log":[5],"n":1}'

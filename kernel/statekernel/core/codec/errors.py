@@ -8,6 +8,14 @@ import msgspec
 from statekernel.core.codec.type_info import is_path
 from statekernel.errors import origin_of
 
+# What pydantic puts in its messages that comes from the declared type, or is only a count.
+_FROM_THE_TYPE = {
+    *("gt", "ge", "lt", "le", "multiple_of", "max_digits", "decimal_places", "whole_digits"),
+    *("min_length", "max_length", "actual_length", "pattern", "encoding", "tz_expected"),
+    *("class", "class_name", "field_type", "discriminator"),
+    *("expected", "expected_tags", "expected_schemes", "expected_version"),
+}
+
 
 class CodecError(Exception):
     """Internal: each caller turns it into the `StateError` that fits what was being read."""
@@ -75,7 +83,31 @@ def explain(error: Exception) -> CodecError:
             reason = "not one of the allowed values"
         return CodecError(reason[:1].lower() + reason[1:200], path)
     if type(error).__module__.startswith("pydantic_core") and hasattr(error, "errors"):
-        first = error.errors(include_input=False, include_url=False)[0]
-        # pydantic's own messages can quote the input; the kind of error cannot.
-        return CodecError(first["type"].replace("_", " ")).under(*first["loc"])
+        fault = _most_telling(error.errors(include_input=False, include_url=False))
+        return CodecError(_pydantic_reason(fault)).under(*fault["loc"])
     return CodecError(f"refused with {origin_of(error)}")
+
+
+def _most_telling(faults: list[dict[str, Any]]) -> dict[str, Any]:
+    """A union has faults for each member. Those of a member with another tag say nothing."""
+    mistagged = {fault["loc"][:-1] for fault in faults if fault["type"] == "literal_error"}
+    for fault in faults:
+        if not any(fault["loc"][:end] in mistagged for end in range(len(fault["loc"]))):
+            return fault
+    return faults[0]
+
+
+def _pydantic_reason(fault: dict[str, Any]) -> str:
+    """pydantic's message, made again without the parts that can quote the input."""
+    from pydantic_core import PydanticKnownError
+
+    context = fault.get("ctx", {})
+    if isinstance(raised := context.get("error"), Exception):
+        return f"refused with {origin_of(raised)}"
+    safe = {key: value if key in _FROM_THE_TYPE else "…" for key, value in context.items()}
+    try:
+        message = PydanticKnownError(fault["type"], safe or None).message()
+    except (KeyError, TypeError):  # An author's own kind of error, whose message may hold anything.
+        return str(fault["type"]).replace("_", " ")
+    message = message.removesuffix(", …").replace(" '…'", "")
+    return message[0].lower() + message[1:] if message[1].islower() else message
