@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from install.running import tool
 from statekernel.testing import RunningWorker
-from workbench.workbench import APP, PLAIN, Workbench
+from workbench.workbench import APP, PLAIN, SHOP, Workbench
 
 WINDOW = {"width": 1280, "height": 800}
 
@@ -62,7 +62,7 @@ def storage(root, request):
 @pytest.fixture(scope="package")
 def worker(root, storage):
     options = [] if storage.startswith("sqlite") else ["--store", storage]
-    with RunningWorker([APP], root, options=options) as running:
+    with RunningWorker([APP, SHOP], root, options=options) as running:
         yield running
 
 
@@ -96,3 +96,9 @@ def bench(tab, worker, log_in, refusals, request):
         log_in(tab, worker)
     yield Workbench(tab, worker, request.node.name)
     tab.keyboard.press("Escape")
+
+
+@pytest.fixture
+def shop(bench, request):
+    """As `bench`, in the state with queries and awkward events."""
+    return Workbench(bench.page, bench.worker, request.node.name, "acme.shop")

@@ -7,6 +7,7 @@ import httpx
 from playwright.sync_api import expect
 
 APP = Path(__file__).with_name("deploys.py")
+SHOP = Path(__file__).with_name("shop.py")
 # Loading certificates would cost more than the request.
 PLAIN = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 
@@ -48,3 +49,10 @@ class Workbench:
 
     def sees(self, text):
         expect(self.page.locator("body")).to_contain_text(text)
+
+    def payloads(self):
+        """What each commit stored. A number with a fraction is given as its text, in a tuple."""
+        url = f"{self.worker.url}/v1/states/{self.name}/changes"
+        answer = httpx.get(url, headers=self.worker.headers, **PLAIN).raise_for_status()
+        changes = answer.json(parse_float=lambda text: (text,))["changes"]
+        return [change["payload"] for change in changes]

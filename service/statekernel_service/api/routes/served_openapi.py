@@ -24,7 +24,7 @@ Schema = dict[str, Any]
 
 _COMPONENTS, _LOCAL = "#/components/schemas/", "#/$defs/"
 _OF_TYPE = {"string": "string", "integer": 0, "number": 0, "boolean": False}
-_OF_FORMAT = {"date-time": "2030-01-01T00:00:00Z", "date": "2030-01-01"}
+_OF_FORMAT = {"date-time": "2030-01-01T00:00:00Z", "date": "2030-01-01", "decimal": "0"}
 
 
 def _generic(request: Request) -> Schema:
@@ -171,7 +171,8 @@ def example_of(schema: dict[str, Any]) -> Any:
             target = schema.get("$defs", {}).get(reference.rpartition("/")[2])
             return None if reference in within else make(target, (*within, reference))
         if choices := part.get("anyOf") or part.get("oneOf"):
-            return make(choices[0], within)
+            exact = [each for each in choices if each.get("format") == "decimal"]
+            return make((exact or choices)[0], within)
         match part.get("type"):
             case "object":
                 fields, required = part.get("properties", {}), part.get("required", ())

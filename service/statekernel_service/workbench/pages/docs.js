@@ -1,10 +1,11 @@
 import { sessionHeaders } from "../statekernel.js";
+import { withExactNumbers } from "./docs-numbers.js";
 
 const answer = await fetch("v1/openapi.json", { headers: sessionHeaders() }).catch(() => null);
 
 if (answer?.ok) {
   SwaggerUIBundle({
-    spec: await answer.json(),
+    ...withExactNumbers(await answer.text()),
     dom_id: "#api",
     deepLinking: true,
     validatorUrl: null,

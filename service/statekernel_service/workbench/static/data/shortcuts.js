@@ -1,7 +1,7 @@
-// Single-key shortcuts. They give way to typing, to open dialogs and to the browser's own.
+// Single-key shortcuts. They give way to typing, to forms, to open dialogs and to the browser's own.
 import { useLayoutEffect } from "../ui.js";
 
-const BUSY = "input:not([type=range], [type=checkbox]), textarea, select, dialog";
+const BUSY = "form, input:not([type=range], [type=checkbox]), textarea, select, dialog";
 
 export function useShortcuts(actions) {
   useLayoutEffect(() => {

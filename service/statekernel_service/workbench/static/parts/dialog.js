@@ -21,7 +21,7 @@ export function Dialog({ title, verb, action, onClose, children }) {
       <${Failure} error=${error} />
       <footer>
         <button type="button" onClick=${close}>${action ? "Cancel" : "Close"}</button>
-        ${action && html`<${Button} class="primary" off=${busy}>${verb}<//>`}
+        ${action && html`<${Button} class="primary" once off=${busy}>${verb}<//>`}
       </footer>
     </form>
   </dialog>`;

@@ -1,15 +1,18 @@
 // A form for any event, to see what it would do and to commit it.
 import { client } from "../data/api.js";
+import { useDraft } from "../data/draft.js";
 import { number } from "../data/format.js";
 import { useAction } from "../data/loading.js";
 import { linkTo, setQuery } from "../data/route.js";
 import { blank } from "../data/schema.js";
+import { printJson } from "../data/values.js";
+import { Button } from "../parts/button.js";
 import { Patch } from "../parts/changes.js";
-import { Field, Json } from "../parts/fields.js";
+import { Outcome, SchemaForm } from "../parts/form.js";
 import { Banner, Empty, Failure } from "../parts/notices.js";
 import { Card } from "../parts/sections.js";
 import { Tree } from "../parts/tree.js";
-import { html, useLayoutEffect, useRef, useState } from "../ui.js";
+import { html, useLayoutEffect } from "../ui.js";
 import { Effects, Timers } from "./work.js";
 
 const Reply = ({ reply }) =>
@@ -39,87 +42,48 @@ function Committed({ receipt: { skipped, revision, reply }, route }) {
   `;
 }
 
-function EventForm({ subject: { store, path, route, definition }, event, chosen }) {
+function EventForm({ subject: { store, path, route, definition }, event }) {
   const schema = definition.events[event];
-  const [payload, setPayload] = useState(() => blank(schema, schema));
-  const [raw, setRaw] = useState(false);
-  const [exact, setExact] = useState(false);
-  // The last preview's head outlasts a refusal, so that a second try is guarded like the first.
-  const [seen, setSeen] = useState(undefined);
-  const [unsure, setUnsure] = useState(undefined);
+  // Beside the payload: `seen`, the last preview's head, which guards every dispatch while `exact` is
+  // on; and `unsure`, a dispatch whose answer was lost.
+  const draft = useDraft(`${path} event ${event}`, () => ({ value: blank(schema, schema) }));
+  const { value: payload, seen, exact, unsure } = draft;
   const { run, clear, busy, error, value } = useAction();
+  useLayoutEffect(clear, [event]);
   const preview = value?.payload === payload ? value.preview : undefined;
-
-  // Each event has a form of its own, so the focus is handed on from the one before.
-  const picker = useRef(null);
-  useLayoutEffect(() => {
-    if (chosen.current) picker.current.focus();
-    chosen.current = false;
-  }, []);
-  function choose({ target }) {
-    chosen.current = true;
-    setQuery({ send: target.value });
-  }
 
   async function look() {
     const answer = await client.request("POST", `${path}/preview`, { event, payload });
-    setSeen(answer.cursor);
+    draft.update({ seen: answer.cursor });
     return { payload, preview: answer };
   }
   async function commit() {
     // After a lost answer the same payload goes under the same key, so it cannot commit twice.
-    const key = unsure?.payload === payload ? unsure.key : undefined;
-    const expectedRevision = exact ? seen : undefined;
+    const text = printJson(payload);
+    const key = unsure?.text === text ? unsure.key : undefined;
     try {
-      const receipt = await store.dispatch(event, payload, { key, expectedRevision });
-      setUnsure(undefined);
-      setSeen(undefined);
+      const receipt = await store.dispatch(event, payload, { key, expectedRevision: exact ? seen : undefined });
+      draft.update({ unsure: undefined });
       return { receipt };
     } catch (failure) {
-      if (failure.code === "outcome-unknown") setUnsure({ payload, key: failure.key });
+      if (failure.code === "outcome-unknown") draft.update({ unsure: { text, key: failure.key } });
       throw failure;
     }
   }
-  function submit(sent) {
-    sent.preventDefault();
-    if (!busy) run(sent.submitter?.value === "dispatch" ? commit : look);
-  }
-  function onKeyDown({ key, ctrlKey, metaKey, currentTarget }) {
-    if (key === "Enter" && (ctrlKey || metaKey)) currentTarget.requestSubmit();
-  }
-  function onChange(next) {
-    setPayload(next);
-    clear();
-  }
+  const onSubmit = (button) => busy || run(button === "dispatch" ? commit : look);
+  const choice = { label: "Event", names: definition.may_send, name: event, onPick: (send) => setQuery({ send }) };
+  const form = { choice, schema, draft, onSubmit, onEdit: clear, description: schema.description };
   return html`<div class="compose">
-    <form class="card" onSubmit=${submit} onKeyDown=${onKeyDown}>
-      <header>
-        <select aria-label="Event" ref=${picker} onChange=${choose}>
-          ${definition.may_send.map(
-            (name) => html`<option value=${name} selected=${name === event}>${name}</option>`,
-          )}
-        </select>
-        <button type="button" aria-pressed=${raw} onClick=${(e) => e.target.form.reportValidity() && setRaw(!raw)}>
-          Raw JSON
-        </button>
-      </header>
-      <div class="fields">
-        ${schema.description && html`<p>${schema.description}</p>`}
-        ${raw
-          ? html`<${Json} label="Payload as JSON" value=${payload} onChange=${onChange} />`
-          : html`<${Field} label="" root=${schema} value=${payload} ...${{ schema, onChange }} />`}
-      </div>
-      <footer>
-        ${seen &&
-        html`<label>
-          <input type="checkbox" checked=${exact} onChange=${() => setExact(!exact)} />
-          Only if the head has not moved
-        </label>`}
-        <button aria-disabled=${busy}>Preview</button>
-        <button class="primary" value="dispatch" aria-disabled=${busy}>Dispatch</button>
-      </footer>
-    </form>
-    <div class="outcome">
+    <${SchemaForm} ...${form} rawLabel="Payload as JSON">
+      ${seen &&
+      html`<label title="Since the last preview">
+        <input type="checkbox" checked=${Boolean(exact)} onChange=${() => draft.update({ exact: !exact })} />
+        Only if the head has not moved
+      </label>`}
+      <${Button} off=${busy}>Preview<//>
+      <${Button} class="primary" value="dispatch" once off=${busy}>Dispatch<//>
+    <//>
+    <${Outcome} news=${error ?? value}>
       <${Failure} error=${error} />
       ${preview && html`<${Previewed} ...${{ path, preview }} />`}
       ${value?.receipt && html`<${Committed} receipt=${value.receipt} route=${route} />`}
@@ -127,12 +91,11 @@ function EventForm({ subject: { store, path, route, definition }, event, chosen 
       html`<${Empty} title=${busy ? "Sending…" : "Nothing sent yet"}>
         A preview runs the reducer on the head and shows its patch, reply, effects and timers.
       <//>`}
-    </div>
+    <//>
   </div>`;
 }
 
 export function Dispatch({ subject }) {
-  const chosen = useRef(false);
   if (subject.session.read_only) {
     return html`<${Empty} title="This session is read-only">
       To send events, run <code>statekernel open</code> with a token that may write.
@@ -141,5 +104,5 @@ export function Dispatch({ subject }) {
   const events = subject.definition.may_send;
   const event = events.find((name) => name === subject.route.query.send) ?? events[0];
   if (!event) return html`<${Empty} title="There is no event here that the role ${subject.session.role} may send" />`;
-  return html`<div class="sheet"><${EventForm} key=${event} ...${{ subject, event, chosen }} /></div>`;
+  return html`<div class="sheet"><${EventForm} ...${{ subject, event }} /></div>`;
 }

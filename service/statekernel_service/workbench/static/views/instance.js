@@ -14,6 +14,7 @@ import { Diff } from "./diff.js";
 import { Dispatch } from "./dispatch.js";
 import { Fork } from "./fork.js";
 import { Inspector } from "./inspector.js";
+import { hasQueries, Queries } from "./queries.js";
 import { Slider } from "./slider.js";
 import { Timeline } from "./timeline.js";
 import { Work } from "./work.js";
@@ -27,6 +28,7 @@ const VIEWS = [
   { view: "timeline", title: "Timeline", Body: History, travels: true },
   { view: "diff", title: "Diff", Body: Diff, travels: true },
   { view: "dispatch", title: "Dispatch", Body: Dispatch, sends: true },
+  { view: "queries", title: "Queries", Body: Queries, travels: true, suits: hasQueries },
   { view: "work", title: "Work", Body: Work },
   { view: "details", title: "Details", Body: Details },
   { view: "board", title: "Board", Body: Board, travels: true, suits: isLedger },

@@ -40,6 +40,15 @@ function Group({ state, route }) {
   </div>`;
 }
 
+/** A caller that the app around the worker let in has no session here to end. */
+function Session({ session: { role, read_only, expires_at } }) {
+  const rights = read_only ? `${role}, read-only` : role;
+  return html`<div class="session">
+    <small title=${rights}>Role <b>${rights}</b></small>
+    ${expires_at && html`<a href=${new URL("../../logout", import.meta.url)}>Log out</a>`}
+  </div>`;
+}
+
 export function Sidebar({ states, route, runtime, onHelp }) {
   useShortcuts({ t: switchTheme });
   return html`<aside class="sidebar">
@@ -48,6 +57,7 @@ export function Sidebar({ states, route, runtime, onHelp }) {
       <a href="#/" aria-current=${!route.state}>Overview</a>
       ${states.map(({ name }) => html`<${Group} key=${name} state=${name} route=${route} />`)}
     </nav>
+    <${Session} session=${runtime.value.session} />
     <footer>
       <span class="dot ${runtime.error ? "bad" : "good"}" />
       <small>v${runtime.value.version}</small>
