@@ -70,14 +70,14 @@ def test_numbers_keep_their_text_in_firefox(firefox, worker, shop):
     firefox.call("Navigate", url=worker.url + link.raise_for_status().json()["path"])
     firefox.on("[aria-label=price]", "ElementClear")
     firefox.on("[aria-label=price]", "ElementSendKeys", text="1234567890123456.78")
-    typed = {"serial": str(2**63 - 2), "discount": "10.10", "extra": '["é€", 1.0]'}
+    typed = {"serial": str(2**63 - 2), "discount": "10.10", "weight": "2.0", "extra": '["é€", 1.0]'}
     for name, text in typed.items():
         firefox.on(f"[aria-label='Include {name}']", "ElementClick")
         firefox.type(text)
     firefox.on("button[value=dispatch]", "ElementClick")
     firefox.on(".outcome .good a", "ElementClick")
     shown = firefox.on("[aria-label=Payload]:has(.node)", "GetElementText")
-    assert {str(2**63 - 2), "1.0"} <= set(shown.split())
+    assert {str(2**63 - 2), "2.0"} <= set(shown.split())
     [stored] = shop.payloads()
     assert (stored["price"], stored["discount"]) == ("1234567890123456.78", "10.10")
     assert (stored["serial"], stored["extra"]) == (2**63 - 2, ["é€", ("1.0",)])

@@ -128,7 +128,7 @@ def test_keys_go_to_the_new_field_and_are_no_shortcuts_in_a_form(shop, tab):
     expect(shop.field("notes.for")).to_have_value("Otto")
     tab.keyboard.press("Escape")
     tab.keyboard.press("1")
-    shop.sees("No commits yet")
+    expect(shop.field("Filter by text")).to_be_visible()
 
 
 def test_a_form_outlasts_back_and_a_reload_until_it_is_cleared(shop, tab):

@@ -41,6 +41,7 @@ def test_arguments_are_in_the_link_and_a_refusal_replaces_the_answer(shop, tab):
 
 
 def test_bad_arguments_in_a_link_are_explained(shop, tab):
+    shop.send("priced", price="1")
     faults = {"{": "not JSON", "[1]": "are an object", '{"serial":"x"}': "$.serial"}
     for args, fault in faults.items():
         shop.show(f"queries?query=price&args={args}")

@@ -14,3 +14,5 @@ button.addEventListener("click", async () => {
     ? "You are logged out."
     : "The worker could not end the session. Try again.";
 });
+button.disabled = false;
+button.focus();
