@@ -231,6 +231,9 @@ class AsyncStore(Generic[S, E]):
     async def fork(self, to: str, *, revision: At | None = None) -> "AsyncStore[S, E]":
         return AsyncStore(await off_loop(self._handle.fork, to, revision))
 
+    def sibling(self, instance: str) -> "AsyncStore[S, E]":
+        return AsyncStore(self._handle.sibling(instance))
+
     async def delete(self) -> bool:
         return await off_loop(self._store.delete)
 

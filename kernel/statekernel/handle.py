@@ -65,12 +65,16 @@ class Handle(Generic[S, E]):
         storage: object,
         wrap: Wrap | None = None,
         by: str | None = None,
+        owner: Handle[S, E] | None = None,
     ) -> None:
-        """`storage` is equal for any two handles that `connect` to the same place."""
+        """`storage` is equal for any two handles that `connect` to the same place.
+
+        A handle with an `owner` uses that one's database, and never closes it.
+        """
         self.definition = definition
         self.address = address
         self.by = None if by is None else check_by(by)
-        self._connect, self._wrap = connect, wrap
+        self._connect, self._wrap, self._owner = connect, wrap, owner
         self._pin = (storage, address)
         self._scope = current_scope() if definition.lifetime == "request" else None
         self._opened_with = rights_in_force.get()  # For threads, which do not inherit a context.
@@ -78,21 +82,26 @@ class Handle(Generic[S, E]):
         self._open()
 
     def _open(self) -> None:
-        database = self._connect()
+        database = self._owner._current_database() if self._owner else self._connect()
         try:
             backend = database.open(self.address, self.definition)
         except BaseException:
-            database.close()
+            if self._owner is None:
+                database.close()
             raise
         self._database, self._backend = database, self._wrap(backend) if self._wrap else backend
         self._pid = os.getpid()
 
-    def backend(self) -> Backend:
-        """For one call: this process's own, with the rights of whoever is calling now."""
-        if self._closed or (self._scope is not None and self._scope.ended):
+    def _current_database(self) -> Database:
+        if (self._owner or self)._closed or self._closed or (self._scope and self._scope.ended):
             raise StoreClosed(f"the store of {self.address} is closed; open it again")
         if self._pid != os.getpid():
             self._open()  # The parent's is left alone: its locks and sockets are not ours to close.
+        return self._database
+
+    def backend(self) -> Backend:
+        """For one call: this process's own, with the rights of whoever is calling now."""
+        self._current_database()
         # Asked at each call, as a store that was opened on import serves every caller.
         callers = rights_in_force.get() or self._opened_with
         if callers is None or self._scope is not None:
@@ -101,7 +110,7 @@ class Handle(Generic[S, E]):
 
     def close(self) -> None:
         was_open, self._closed = not self._closed, True
-        if was_open and self._pid == os.getpid():
+        if was_open and self._owner is None and self._pid == os.getpid():
             self._database.close()
 
     def fork(self, to: str, revision: At | None) -> Handle[S, E]:
@@ -109,13 +118,18 @@ class Handle(Generic[S, E]):
         self.backend().fork(to, position(revision, "revision"))
         return Handle(self.definition, address, self._connect, self._pin[0], self._wrap, self.by)
 
+    def sibling(self, instance: str) -> Handle[S, E]:
+        address, owner = address_of(self.address.state, instance), self._owner or self
+        storage = self._pin[0]
+        return Handle(self.definition, address, self._connect, storage, self._wrap, self.by, owner)
+
     def unpin(self) -> None:
         """Let the request scope see what its own maintenance call did."""
         if scope := current_scope():
             scope.pins.pop(self._pin, None)
 
     async def close_async(self) -> None:
-        if not self._closed and self._pid == os.getpid():
+        if not self._closed and self._owner is None and self._pid == os.getpid():
             await self._database.leave_loop()
         self.close()
 

@@ -283,6 +283,10 @@ class Store(Generic[S, E]):
         """Copy history, keys and payloads up to a revision into the new instance `to`; open it."""
         return Store(self._handle.fork(to, revision))
 
+    def sibling(self, instance: str) -> Store[S, E]:
+        """Another instance, on this store's connections. It needs no closing, and ends with it."""
+        return Store(self._handle.sibling(instance))
+
     def delete(self) -> bool:
         """Remove the instance with all that it holds. Gives whether anything was stored."""
         deleted = self._handle.backend().delete()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
     from statekernel.core.journal.reports import Copied, InstanceSummary
+
+_MOST_FINISHED = 100  # The read models of instances that were opened earlier wait for a reader.
 
 
 def check_durability(definition: Definition[Any, Any], driver: Driver) -> None:
@@ -42,7 +45,7 @@ class LocalDatabase:
     ) -> None:
         self._open_engine, self._file, self._any_lifetime = open_engine, file, any_lifetime
         self._opened: Engine | None = None
-        self._large: dict[Address, LocalBackend] = {}
+        self._large: OrderedDict[Address, LocalBackend] = OrderedDict()
 
     @property
     def engine(self) -> Engine:
@@ -59,6 +62,8 @@ class LocalDatabase:
         backend = LocalBackend(self.engine, address, definition)
         if definition is not None and definition.state_codec.large:
             self._large[address] = backend
+            if len(self._large) > _MOST_FINISHED:
+                self._large.popitem(last=False)
         return backend
 
     def exists(self) -> bool:

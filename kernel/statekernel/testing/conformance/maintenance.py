@@ -26,6 +26,17 @@ class Maintenance:
         assert (report.oldest, report.revision, report.commits, report.keys) == (0, 40, 40, 40)
         assert report.snapshots > 1
 
+    def test_a_sibling_is_another_instance_that_ends_with_its_store(self, harness: Harness) -> None:
+        store = harness.open(SHELF)
+        with store.sibling(f"{harness.instance}other") as sibling:
+            fill(sibling, 2)
+        assert (store.read().revision, harness.open(SHELF, "other").read().revision) == (0, 2)
+        again = sibling.sibling(f"{harness.instance}other")
+        assert again.read().revision == 2
+        store.close()
+        with pytest.raises(sk.StoreClosed):
+            again.read()
+
     def test_pruning_keeps_the_newest_revisions_exact(self, harness: Harness) -> None:
         store = harness.open(SHELF)
         fill(store, 40)
