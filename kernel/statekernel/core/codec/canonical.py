@@ -23,7 +23,9 @@ from statekernel.core.document.log import Log
 from statekernel.core.document.table import Table
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
-_VERBATIM = frozenset({str, int, bool, type(None), msgspec.UnsetType, Any, dict, list, Table, Log})
+_VERBATIM = frozenset(
+    {str, bytes, int, bool, type(None), msgspec.UnsetType, Any, dict, list, Table, Log}
+)
 
 
 def _omits_defaults(cls: type) -> bool:

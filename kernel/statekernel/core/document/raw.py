@@ -41,7 +41,9 @@ def deeper_than(data: bytes, limit: int) -> bool:
         return False
     if text.count(b"[") + text.count(b"{") <= limit:
         return False
-    marks = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ONE_BRACKET, _NOT_STRUCTURE)
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = text.translate(_ONE_BRACKET, _NOT_STRUCTURE)
     brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
     for _ in range(limit):
         brackets = brackets.replace(b"[]", b"")  # Each pass strips the innermost level.
