@@ -17,8 +17,11 @@ from starlette.applications import Starlette
 import statekernel as sk
 from api.calls import events, subscribers, until
 from embedding.programs import BOARD, TASK, board, by_cookie, client, mounted, serving
+from statekernel.hooks import HookReply, hook_handler
 from statekernel_service import create_app
+from statekernel_service.api.routes.hooks import ERROR_HEADER
 from statekernel_service.auth import tokens
+from statekernel_service.cli import run
 
 MEMBER = {"cookie": "role=member"}
 
@@ -151,6 +154,34 @@ def test_mcp_acts_as_the_role(mode):
         asyncio.run(add(url))
     with sk.open(board.board, instance="a") as store:
         assert [change.actor for change in store.changes().changes] == ["member"]
+
+
+def test_a_hook_handler_is_served_and_lists_only_its_callers_states(state_root):
+    @hook_handler("count")
+    def count(hook):
+        return HookReply(context=f"{len(list(sk.instances(board.board)))} boards")
+
+    def call(http, state):
+        headers = {"authorization": f"Bearer {tokens.create(str(state_root), 'a', [state])[0]}"}
+        event = {"hook_event_name": "SessionStart", "session_id": "s", "cwd": str(state_root)}
+        return http.post("/v1/hooks/count", json=event, headers=headers)
+
+    with mounted(board.board, count) as url, client(url) as http:
+        assert "0 boards" in call(http, "acme.board").text
+        assert call(http, "acme.other").headers[ERROR_HEADER] == "forbidden"
+
+
+def test_the_command_line_reaches_it_with_the_token(postgres, monkeypatch, capsys):
+    monkeypatch.setenv("STATEKERNEL_TOKEN", "secret")
+    with mounted(url=postgres.fresh_url()) as url:
+        assert (
+            run(["dispatch", "acme.board", "task_added", '{"id": "a", "title": "b"}', "--url", url])
+            == 0
+        )
+        assert run(["open", "--print", "--url", url]) == 0
+        with client(url) as http:
+            link = capsys.readouterr().out.splitlines()[-1]
+            assert 'data-path="/my/state/"' in http.get(link).text
 
 
 def test_a_test_client_needs_no_lifespan_and_a_closed_app_says_so():

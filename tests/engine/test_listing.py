@@ -54,6 +54,21 @@ def test_listing_creates_nothing_and_refuses_bad_arguments_at_once(state_root):
             sk.instances(definition, prefix=prefix)
 
 
+@pytest.mark.parametrize("lifetime", ["process", "request"])
+def test_instances_in_memory_are_listed(lifetime):
+    definition = sk.define_state(
+        f"test.{uuid4().hex}",
+        schema=Put,
+        initial=Put("a"),
+        events={"put": Put},
+        reduce=lambda state, event, ctx: event,
+        lifetime=lifetime,
+    )
+    with sk.request_scope(), sk.open(definition, instance="a") as store:
+        store.dispatch(Put("b"))
+        assert [each.name for each in sk.instances(definition)] == ["a"]
+
+
 def test_a_damaged_instance_hides_no_other():
     put("b")
     with closing(connect.open_driver(connect.default_target(SHELF.name))) as driver:

@@ -1,5 +1,7 @@
 """The pages and the module of a worker that another app holds under a prefix."""
 
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +10,7 @@ from fastapi.responses import HTMLResponse
 from playwright.sync_api import expect
 
 from embedding.programs import BOARD, TASK, by_cookie, client, mounted, serving
+from statekernel_service.workbench import site
 from workbench.workbench import Workbench
 
 WRITE = """async ([module, options]) => {
@@ -80,3 +83,11 @@ def test_a_page_on_another_port_cannot_use_the_apps_cookie(page):
         with page.expect_response(url + BOARD) as followed:
             page.evaluate("url => { location = url }", url + BOARD)
         assert followed.value.status == 403
+
+
+def test_no_script_or_style_names_a_file_by_an_absolute_path():
+    """It would lead out of the prefix. Only pages, whose links the worker rewrites, may."""
+    absolute = re.compile(r"""(from |import |import\(|src=|href=|fetch\(|url\()["'`]?/""")
+    folder = Path(site.__file__).parent
+    sources = [path for kind in ("js", "css") for path in folder.rglob(f"*.{kind}")]
+    assert sources and [path.name for path in sources if absolute.search(path.read_text())] == []
