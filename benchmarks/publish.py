@@ -7,6 +7,7 @@ import subprocess
 from html import escape
 from math import log
 from pathlib import Path
+from statistics import median
 
 import apsw
 
@@ -41,15 +42,29 @@ def setting():
     )
 
 
-def speeds(row):
-    """The row's ratio and floor, turned so that more is better."""
-    return (row.value, row.at_least) if row.at_least else (1 / row.value, 1 / row.at_most)
+def speed(row):
+    """The row's ratio, turned so that more is better."""
+    return row.value if row.unit == "/s" else 1 / row.value
+
+
+def table(rows):
+    """The medians and their ratios. Floors are for those who work on the project."""
+
+    def cells(row):
+        ours = report.with_unit(median(row.ours), row.unit)
+        if not row.theirs:
+            return [row.label, ours, "", "", ""]
+        theirs = report.with_unit(median(row.theirs), row.unit)
+        return [row.label, ours, row.against, theirs, f"{row.value:.2f}x"]
+
+    return report.grid(report.HEADINGS[:5], [*map(cells, rows)])
 
 
 def chart(rows):
-    """On a background of its own, so that it reads on any page."""
-    rows = [row for row in rows if row.theirs and (row.at_least or row.at_most)]
-    values = [1, *(value for row in rows for value in speeds(row))]
+    """The rows against other programs, on a background of its own so that it reads on any page."""
+    timed = [row for row in rows if row.unit in ("/s", "s", "ms", "us")]
+    rows = [row for row in timed if row.theirs and not row.against.startswith("ours")]
+    values = [1, *map(speed, rows)]
     low, high, height = min(values) / 2, max(values), TOP + STEP * len(rows) + 10
 
     def x(value):
@@ -61,18 +76,19 @@ def chart(rows):
         "path{stroke:currentColor}"
         "@media(prefers-color-scheme:dark){svg{color:#ddd}.page{fill:#14171c}}</style>",
         f'<rect class="page" width="{WIDTH}" height="{height}"/>',
-        '<text x="10" y="20">Times as fast, on a log scale. '
-        "A tick marks the floor, and an orange bar misses it.</text>",
+        '<text x="10" y="20">How many times as fast statekernel is, on a log scale. '
+        "Orange is slower.</text>",
         f'<text x="{x(1)}" y="{TOP - 8}" text-anchor="middle">1x</text>',
     ]
     for index, row in enumerate(rows):
-        (speed, floor), y = speeds(row), TOP + STEP * index
-        label, colour = escape(f"{row.label} / {row.against}"), "#3d8bd9" if row.met else "#e08a1e"
+        times, y = speed(row), TOP + STEP * index
+        label = escape(f"{row.label} / {row.against}")
+        left, right = sorted([x(1), x(times)])
+        colour = "#3d8bd9" if times >= 1 else "#e08a1e"
         parts += [
             f'<text x="{LEFT - 8}" y="{y + 13}" text-anchor="end">{label}</text>',
-            f'<rect x="{LEFT}" y="{y + 2}" width="{x(speed) - LEFT}" height="14" fill="{colour}"/>',
-            f'<path d="M{x(floor)} {y}v18" stroke-width="2"/>',
-            f'<text x="{x(max(speed, floor)) + 6}" y="{y + 13}">{report.number(speed)}x</text>',
+            f'<rect x="{left}" y="{y + 2}" width="{right - left}" height="14" fill="{colour}"/>',
+            f'<text x="{right + 6}" y="{y + 13}">{report.number(times)}x</text>',
         ]
     parts.append(f'<path d="M{x(1)} {TOP - 4}V{height - 8}" stroke-dasharray="2 4"/></svg>\n')
     return "\n".join(parts)
@@ -83,5 +99,5 @@ def publish(rows, docs):
     text = page.read_text() if page.exists() else f"# Performance\n\n{BEGIN}\n{END}\n"
     before, after = text[: text.index(BEGIN)], text[text.index(END) :]
     picture = "![The ratios of the table, as bars](performance.svg)"
-    page.write_text("\n\n".join([before + BEGIN, report.table(rows), setting(), picture, after]))
+    page.write_text("\n\n".join([before + BEGIN, table(rows), setting(), picture, after]))
     (docs / "performance.svg").write_text(chart(rows))
