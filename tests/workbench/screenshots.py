@@ -1,12 +1,13 @@
 """Pictures of the Workbench on made-up deploys.
 
 PYTHONPATH=tests python -m workbench.screenshots           # rewrites docs/workbench.png
-PYTHONPATH=tests python -m workbench.screenshots FOLDER    # every view, light and dark
+PYTHONPATH=tests python -m workbench.screenshots FOLDER    # every view, theme and width
 """
 
 import shutil
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -37,7 +38,8 @@ def fill(bench, board):
             claim = bench.call("POST", "/work/claim", {})["reply"]
             bench.call("POST", "/work/resolve", {"id": claim["id"], "lease": claim["lease"]})
             bench.send("checked", service=service, healthy=turn != 3)
-            bench.send("scaled", service=service, replicas=3 + turn)
+            scaled = {"event": "scaled", "payload": {"service": service, "replicas": 3 + turn}}
+            bench.call("POST", "/dispatch", scaled | {"by": f"claude-code/session-{turn}"})
     bench.call("PUT", "/consumers/audit-log", {"after": 21})
     bench.call("POST", "/fork", {"to": "staging", "revision": 12})
     for event, stage, rest in STAGES:
@@ -66,9 +68,26 @@ def every_view(bench, board, shoot):
         page.keyboard.press(key)
         shoot(name)
         page.keyboard.press("Escape")
-    page.set_viewport_size({"width": 420, "height": 760})
     bench.show()
-    shoot("narrow")
+    shoot("narrow", [420])
+    long_values(Workbench(page, bench.worker, "archive"), shoot)
+
+
+def long_values(bench, shoot):
+    plan = "Move the gateway to the new cluster, drain the old one, and tell the team on call. " * 2
+    notes = {f"incident-{n}": {"summary": plan, "minutes": n} for n in range(1000)}
+    bench.call("POST", "/reset", {"state": {"notes": notes}})
+    bench.note([("plan", f"{plan}Due Friday."), ("plan", f"{plan}Due next Monday.")])
+    bench.show()
+    bench.state.get_by_text("incident-24").click()
+    bench.page.get_by_text("History of this value").click()
+    shoot("large")
+    bench.note([("incident-3", 1.0), ("runbook", notes["incident-0"]), ("incident-9", None)])
+    bench.show("diff?from=2")
+    shoot("long-diff")
+    bench.show()
+    bench.call("DELETE")
+    shoot("deleted")
 
 
 def main(folder=None):
@@ -86,11 +105,13 @@ def main(folder=None):
         board = Workbench(page, worker, "v2.10", "acme.release")
         fill(bench, board)
 
-        def shoot(name):
+        def shoot(name, widths=(960, 1280)):
             page.wait_for_timeout(700)
-            for scheme in ("light", "dark"):
+            for width, scheme in product(widths, ("light", "dark")):
+                page.set_viewport_size({"width": width, "height": 760})
                 page.emulate_media(color_scheme=scheme)
-                page.screenshot(path=Path(folder, f"{name}-{scheme}.png"))
+                page.wait_for_timeout(100)
+                page.screenshot(path=Path(folder, f"{name}-{width}-{scheme}.png"))
 
         if folder:
             every_view(bench, board, shoot)

@@ -88,6 +88,24 @@ def test_the_diff_the_patch_and_the_preview_show_whole_values_and_mark_words(ben
     expect(tab.locator("del, ins")).to_have_text(["green", "blue"])
 
 
+def test_marked_words_add_up_to_both_texts_and_the_rest_is_shared(bench, tab):
+    bench.show()
+    faults = tab.evaluate("""async () => {
+      const { comparedWords } = await import("./workbench/data/words.js");
+      let seed = 1;
+      const below = (limit) => (seed = (seed * 48271) % 2147483647) % limit;
+      const words = ["a", "bb", " ", " ", ", ", "\\n", "語", "😀"];
+      const text = (most) => Array.from({ length: below(most) }, () => words[below(8)]).join("");
+      const shared = (pieces) => pieces.filter((_, at) => at % 2 === 0).join("");
+      return [...Array(300).fill(12), 3000, 3000].map((most) => [text(most), text(most)])
+        .filter(([older, newer]) => {
+          const [a, b] = comparedWords(older, newer);
+          return a.join("") !== older || b.join("") !== newer || shared(a) !== shared(b);
+        });
+    }""")
+    assert faults == []
+
+
 def test_a_float_differs_from_an_integer_and_an_insertion_is_one_change(bench, tab):
     bench.note([("n", 1), ("log", [*"abcde"]), ("n", 1.0), ("log", [*"aXbcdYe"])])
     bench.show("diff?from=2&rev=4")
@@ -154,9 +172,9 @@ def test_who_made_a_commit_is_shown_whole_and_can_be_filtered(bench, tab, narrow
         )
     bench.show()
     bench.field("Filter by label").fill("Claude")
-    expect(bench.commits).to_have_text([re.compile("^1.*owner · claude-code")])
+    expect(bench.commits).to_have_text([re.compile("^1.*claude-code")])
     bench.commits.click()
-    about = tab.locator(".inspector > header").get_by_text("by claude-code/0193f6c2-5b1e-7a40-9d3c")
+    about = tab.locator(".inspector > header").get_by_text("0193f6c2-5b1e-7a40-9d3c, as owner")
     assert about.evaluate(NOT_CUT)
 
 

@@ -116,7 +116,7 @@ def page(reader: Reader, address: Address, head: HeadRecord, query: PageQuery) -
 
     # The commit before the page comes along, as the page's first digest is checked against it.
     anchor, *records = _span(reader, address, first, last, reverse=query.newest_first)
-    changes = _changes(address, anchor, records)
+    changes = _changes(address, anchor, records, query)
     _check_end(address, head, records[-1])
     if after.mark:
         at_anchor = anchor.revision == after.revision
@@ -144,7 +144,7 @@ def page_among(
     wanted, changes, room = select(query, after.revision, last), list[Change](), PAGE_BYTES
     for number in wanted:
         anchor, record = _span(reader, address, number - 1, number)
-        changes += _changes(address, anchor, [record])
+        changes += _changes(address, anchor, [record], query)
         _check_end(address, head, record)
         if (room := room - len(record.body)) <= 0:
             break
@@ -171,15 +171,18 @@ def page_of(append: Append | None, query: PageQuery) -> Page | None:
         or sum(len(record.body) for record in records) >= PAGE_BYTES
     ):
         return None
-    changes = _changes(append.address, before, records)
+    changes = _changes(append.address, before, records, query)
     return Page(changes, append.head.revision, changes[-1].cursor)
 
 
 def _changes(
-    address: Address, before: CommitRecord | HeadRecord, records: Iterable[CommitRecord]
+    address: Address,
+    before: CommitRecord | HeadRecord,
+    records: Iterable[CommitRecord],
+    query: PageQuery,
 ) -> list[Change]:
     commits = journal.read_commits(address, before.revision, before.digest, records)
-    return [to_change(record, commit) for record, commit in commits]
+    return [to_change(record, commit, parsed=query.parsed) for record, commit in commits]
 
 
 def _span(

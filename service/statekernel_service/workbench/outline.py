@@ -52,10 +52,15 @@ class ClippedChange(Change, frozen=True):
 
 
 def clipped(change: Change, most_bytes: int) -> ClippedChange:
+    """`change` is from a page that is not `parsed`."""
     members, omitted = msgspec.structs.asdict(change), {}
     for name in ("payload", "patch"):
-        if len(json := raw.encode(members[name])) > most_bytes:
-            omitted[name] = Omitted(len(json), json[:_TEXT_START].decode(errors="ignore"))
+        if len(json := members[name]) <= most_bytes:
+            members[name] = raw.parse(json)
+        else:
+            omitted[name] = Omitted(
+                len(json), str(memoryview(json)[:_TEXT_START], "utf-8", "ignore")
+            )
             members[name] = [] if name == "patch" else None
     return ClippedChange(**members, omitted=omitted)
 

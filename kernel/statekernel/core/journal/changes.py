@@ -1,10 +1,12 @@
 """Commits as readers of the history see them, and the question that picks a page of them."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 import msgspec
+from msgspec import Raw
 
 from statekernel.core.cursor import Position, cursor_of, parse_position
 from statekernel.core.document import raw
@@ -71,6 +73,8 @@ class PageQuery(msgspec.Struct, frozen=True, gc=False):
     before: Position | None = None
     path: str | None = None
     """Only the commits that touched this JSON pointer."""
+    parsed: bool = True
+    """If not, a local backend leaves each payload and patch as `Raw` JSON."""
 
     def __post_init__(self) -> None:
         check_limit(self.limit)
@@ -82,7 +86,8 @@ class PageQuery(msgspec.Struct, frozen=True, gc=False):
         return msgspec.structs.replace(self, after=parse_position(page.cursor, "cursor"))
 
 
-def to_change(record: CommitRecord, commit: Commit) -> Change:
+def to_change(record: CommitRecord, commit: Commit, *, parsed: bool = True) -> Change:
+    decode: Callable[[Raw], Any] = raw.parse if parsed else lambda json: json
     actor, _, by = commit.actor.partition("\n")
     return Change(
         record.revision,
@@ -90,8 +95,8 @@ def to_change(record: CommitRecord, commit: Commit) -> Change:
         commit.version,
         commit.kind,
         commit.event,
-        raw.parse(commit.payload),
-        raw.parse(commit.patch),
+        decode(commit.payload),
+        decode(commit.patch),
         commit.key,
         actor,
         to_datetime(commit.committed_at),

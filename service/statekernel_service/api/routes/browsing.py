@@ -74,7 +74,8 @@ async def outline(request: Request) -> Response:
 
 def _change_at(backend: ServedBackend, revision: Revision) -> ClippedChange | None:
     with suppress(RevisionPruned):
-        for change in backend.changes(PageQuery(Position(max(0, revision.number - 1)), 1)).changes:
+        query = PageQuery(Position(max(0, revision.number - 1)), 1, parsed=False)
+        for change in backend.changes(query).changes:
             if change.cursor == revision.cursor:
                 return clipped(change, _COMMIT_BYTES)
     return None

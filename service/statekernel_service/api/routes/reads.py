@@ -1,5 +1,6 @@
 """The routes that read one instance."""
 
+import asyncio
 from typing import Annotated
 
 import msgspec
@@ -23,6 +24,7 @@ from statekernel_service.api import preconditions
 from statekernel_service.api.openapi import documented
 from statekernel_service.api.requests import backend_of, header, while_connected
 from statekernel_service.api.responses import json_response
+from statekernel_service.catalog.catalog import ServedBackend
 from statekernel_service.workbench.outline import clipped
 
 router = APIRouter(prefix="/v1/states/{state}/{instance}", tags=["read"])
@@ -88,13 +90,19 @@ async def changes(request: Request, query: Annotated[ChangesQuery, Query()]) -> 
     )
     if query.after == "head":
         page = msgspec.structs.replace(page, after=None)
-    answer = backend.changes_async(page, query.wait)
-    found = await (while_connected(request, answer) if query.wait else answer)
-    if query.clip is not None:
-        found = Page(
-            [clipped(each, query.clip) for each in found.changes], found.head, found.cursor
-        )
-    return json_response(found)
+    if query.clip is None:
+        answer = backend.changes_async(page, query.wait)
+    else:
+        answer = _clipped_page(backend, page, query.wait, query.clip)
+    return json_response(await (while_connected(request, answer) if query.wait else answer))
+
+
+async def _clipped_page(backend: ServedBackend, query: PageQuery, wait: float, clip: int) -> Page:
+    query = msgspec.structs.replace(query, parsed=False)
+    # A commit may be as large as the state, and checking it would stall the loop.
+    read = backend.changes_async(query, wait) if wait else asyncio.to_thread(backend.changes, query)
+    page = await read
+    return Page([clipped(each, clip) for each in page.changes], page.head, page.cursor)
 
 
 @router.get("/info", **documented(Info))

@@ -11,6 +11,7 @@ export const number = WHOLE.format;
 export const rounded = ROUNDED.format;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const clock = (time) => CLOCK.format(new Date(time));
+export const whoOf = ({ by, actor }) => (by ? `${by}, as ${actor}` : actor);
 export const clip = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
 
 export function bytes(count) {

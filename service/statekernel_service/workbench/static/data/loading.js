@@ -19,7 +19,7 @@ export async function watched(answer, onSlow) {
 /**
  * Calls `load(signal)` when `inputs` change, after `delay`, and again `every` so many ms while the
  * page is visible. With `keep`, the last value stays until the next arrives, marked `stale`.
- * A change in `follow` also asks again, but lets a request finish and the worker rest first.
+ * A change in `follow` also asks again, but lets a request finish first.
  */
 export function useLoad(load, inputs, { every, delay = 0, keep = false, follow } = {}) {
   const question = useMemo(() => ({}), inputs);
@@ -44,8 +44,10 @@ export function useLoad(load, inputs, { every, delay = 0, keep = false, follow }
         if (!(error?.status >= 400 && error.status < 500)) pause ??= RETRY_MS;
       }
       if (stop.signal.aborted) return;
-      if (pause) return later(pause);
-      const rested = performance.now() + Math.max(PACE_MS, 2 * (performance.now() - began));
+      // A costly question is asked less often, so that the page never keeps the worker busy.
+      const took = Math.min(performance.now() - began, SLOW_MS / 2);
+      if (pause) return later(Math.max(pause, 4 * took));
+      const rested = performance.now() + Math.max(PACE_MS, 4 * took);
       latest.wake = () => {
         if (latest.follow === followed) return;
         latest.wake = undefined;

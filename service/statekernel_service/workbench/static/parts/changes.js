@@ -11,6 +11,7 @@ import { Some } from "./sections.js";
 const SIGNS = { added: "+", removed: "−", changed: "~", reordered: "↕" };
 const KINDS = { add: "added", remove: "removed" };
 const ONE_LINE = 60;
+const INDENTED_PAST = 200;
 const FOLDED_PAST = 1500;
 const FOLD_MARGIN = 300;
 
@@ -19,7 +20,7 @@ function textOf(value) {
   if (typeof value === "string") return `"${value}"`;
   const indented = printJson(value, 2);
   const line = indented.replace(/,\n */g, ", ").replace(/\n */g, "");
-  return line.length > ONE_LINE ? indented : line;
+  return line.length > INDENTED_PAST ? indented : line;
 }
 
 /** A long text's middle is left out until it is asked for. */

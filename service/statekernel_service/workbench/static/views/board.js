@@ -44,7 +44,7 @@ function Stage({ name, stage, revision, subject: { route, path } }) {
     <h3><a href=${commits}>${name}</a></h3>
     ${reason(stage)}
     ${lastGate &&
-    html`<p><span>Gate, exit ${String(lastGate.exitCode)}</span><${Badge} word=${lastGate.ok ? "passed" : "failed"} /></p>`}
+    html`<p><span>Exit ${String(lastGate.exitCode)}</span><${Badge} word=${lastGate.ok ? "passed" : "failed"} /></p>`}
     <${Some} entries=${Object.entries(items ?? {})} step=${6} each=${item} />
     ${lastEvent && html`<small>${lastEvent.kind} · <${When} at=${lastEvent.ts} /></small>`}
   </article>`;

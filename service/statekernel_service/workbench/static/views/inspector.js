@@ -1,6 +1,6 @@
 // One revision: the state with its commit's changes marked, and the commit itself.
 import { MOST_PAGES, readOutline } from "../data/excerpts.js";
-import { bytes, counted, number } from "../data/format.js";
+import { bytes, counted, number, whoOf } from "../data/format.js";
 import { useRevisions } from "../data/live.js";
 import { useAction } from "../data/loading.js";
 import { linkTo } from "../data/route.js";
@@ -50,8 +50,7 @@ function Commit({ change, subject: { store, path, route, info, head } }) {
 
 function about({ revision, change }) {
   if (!change) return revision ? "Its commit was pruned" : "The initial state";
-  const who = change.by ? `${change.by}, as ${change.actor}` : change.actor;
-  return `${change.event ?? change.kind} by ${who} · ${new Date(change.committed_at).toLocaleString()}`;
+  return `${change.event ?? change.kind} by ${whoOf(change)} · ${new Date(change.committed_at).toLocaleString()}`;
 }
 
 export function Inspector({ subject }) {

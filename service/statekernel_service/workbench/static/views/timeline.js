@@ -1,5 +1,5 @@
 // The commits, newest first, with their filters.
-import { clock, counted, number } from "../data/format.js";
+import { clock, counted, number, whoOf } from "../data/format.js";
 import { AllCommits, MatchingCommits } from "../data/history.js";
 import { RETRY_MS, watched } from "../data/loading.js";
 import { maySend } from "../data/rights.js";
@@ -103,7 +103,6 @@ export function Timeline({ subject }) {
 
   function line(index, props) {
     const [revision, row] = [rows.revisionAt(index), rows.rowAt(index)];
-    const who = row?.by ? `${row.actor} · ${row.by}` : row?.actor;
     return html`<div
       key=${revision}
       ...${props}
@@ -116,7 +115,7 @@ export function Timeline({ subject }) {
       ${row &&
       html`
         <b>${row.event ?? html`<${Badge} word=${row.kind} />`}</b>
-        <small title=${who}>${who}</small>
+        <small title=${whoOf(row)}>${row.actor === "owner" ? (row.by ?? row.actor) : whoOf(row)}</small>
         <time title=${row.at}>${clock(row.at)}</time>
         <code>${row.summary}</code>
       `}

@@ -9,7 +9,7 @@ import { Card, Table, When } from "../parts/sections.js";
 import { html, useState } from "../ui.js";
 
 const payloadOf = ({ payload, error }) =>
-  html`<code>${brief(payload)}</code>${error && html`<small class="fault">${error}</small>`}`;
+  html`<code class="payload">${brief(payload, 300)}</code>${error && html`<small class="fault">${error}</small>`}`;
 const PAYLOAD = ["Payload", payloadOf, "wide"];
 const STATUS = ["Status", (row) => html`<${Badge} word=${row.status} />`];
 const DUE = ["Due", (row) => html`<${When} at=${row.due_at} />`, "figure"];
