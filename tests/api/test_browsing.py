@@ -2,11 +2,14 @@
 
 import json
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import statekernel as sk
 from api.calls import put
+from api.served import Put
 from statekernel.core.document import raw
 from statekernel.core.document.document import Document
 from statekernel_service.workbench.difference import differences
@@ -67,6 +70,38 @@ def test_an_outline_is_small_whatever_the_shape_of_the_state():
     wide = {f"f{n}": [["x" * 1900] * 30] * 3 + ["x" * 1900] * 30 for n in range(40)}
     for state in wide, {"text": "x" * 2_000_000}, {"a": {"b": [[*range(100_000)]]}}:
         assert len(raw.encode(outline_of(document(**state), {}, []))) < 300_000
+
+
+class Journal(msgspec.Struct):
+    table: sk.Table[str]
+    log: sk.Log[str]
+
+
+def test_a_state_in_a_read_model_has_the_same_outline():
+    def reduce(state, event, ctx):
+        del state.table[event.id], state.log[0]
+        state.table[event.id] = "moved last"
+        state.log.append(event.id)
+
+    def size(state) -> int:
+        return len(state.log)
+
+    def outlines(document):
+        pages = [{"/table": offset, "/log": offset} for offset in (0, 25, 975, 1000)]
+        reveal = ["/table/k500", "/log/-", "/log/77"]
+        return document.is_on_disk, [raw.encode(outline_of(document, p, reveal)) for p in pages]
+
+    texts = {key: key * 100 for key in ITEMS}
+    initial = Journal(sk.Table(texts), sk.Log(texts.values()))
+    options = {"events": {"put": Put}, "reduce": reduce, "queries": {"size": size}}
+    journal = sk.define_state("test.journal", schema=Journal, initial=initial, **options)
+    for key in "k3", "k980":
+        with sk.open(journal) as store:
+            store.dispatch(Put(key))
+            store.query(size)
+    with sk.open(journal) as store:
+        found = store._handle.backend().use_revision(None, lambda at: outlines(at.document))
+        assert found == (True, outlines(Document.parse(store.read().json))[1])
 
 
 def test_appended_items_are_revealed_and_an_offset_past_the_end_gives_the_last_page():

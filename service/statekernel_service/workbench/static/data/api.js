@@ -2,7 +2,6 @@
 import { connect } from "../../statekernel.js";
 import { parseJson } from "./values.js";
 
-export { applyPatch } from "../../statekernel.js";
 export const client = connect({ parse: parseJson });
 
 export const pathOf = (...names) => `/v1/states/${names.map(encodeURIComponent).join("/")}`;

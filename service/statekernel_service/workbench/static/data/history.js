@@ -100,20 +100,24 @@ export class MatchingCommits {
       indexOf: (revision = head) =>
         [...this.#newer.toReversed(), ...this.#older].findIndex((row) => row.revision === revision),
       next: (_first, last) => {
-        if (!done && last >= count - 1) return () => this.#searchOlder(oldest);
-        return head > this.top ? () => this.#searchNewer(oldest) : undefined;
+        if (!done && last >= count - 1) return () => this.#searchOlder();
+        return head > this.top ? () => this.#searchNewer() : undefined;
       },
     };
   }
 
-  async #searchOlder(oldest) {
+  async #searchOlder() {
     const { changes } = await this.#search({ before: this.bottom + 1, newest_first: true }, this.#older);
-    this.bottom = changes.length ? changes.at(-1).revision - 1 : oldest;
+    this.bottom = changes.length ? changes.at(-1).revision - 1 : 0;
   }
 
-  async #searchNewer(oldest) {
-    const { cursor } = await this.#search({ after: Math.max(this.top, oldest) }, this.#newer);
-    this.top = Number.parseInt(cursor);
+  async #searchNewer() {
+    try {
+      this.top = Number.parseInt((await this.#search({ after: this.top }, this.#newer)).cursor);
+    } catch (error) {
+      if (error.code !== "revision-pruned") throw error;
+      this.top = error.oldest;
+    }
   }
 
   /** Reads a page, and adds its matches to `rows`. */

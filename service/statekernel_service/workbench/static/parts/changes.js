@@ -1,5 +1,5 @@
 // A list of differences, each a path with all that was there and all that is, and the words that differ marked.
-import { applyPatch } from "../data/api.js";
+import { applyPatch } from "../../statekernel.js";
 import { excerptOf, MOST_PAGES, readOutline } from "../data/excerpts.js";
 import { counted } from "../data/format.js";
 import { useLoad } from "../data/loading.js";

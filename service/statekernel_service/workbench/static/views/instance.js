@@ -70,7 +70,7 @@ function Opened({ route, definition, session, path, info, error, reload }) {
   // Another history has another oldest revision.
   useEffect(() => {
     if (head.epoch) reload();
-  }, [head.epoch]);
+  }, [head.epoch, head.revision === 0]);
   const [forkAt, setForkAt] = useState(undefined);
   const views = VIEWS.filter(({ suits }) => suits?.(definition) ?? true);
   const offered = views.filter(({ sends }) => !sends || maySend(definition));
