@@ -62,8 +62,9 @@ def every_view(bench, board, shoot):
     for burst in (2, 5, 9, 4, 7, 3):
         bench.note(("probe", count) for count in range(burst))
         page.wait_for_timeout(1000)
-    board.show("board")
-    shoot("board")
+    for view in ("queries", "board"):
+        board.show(view)
+        shoot(view)
     for key, name in [("f", "fork"), ("?", "help"), ("o", "overview")]:
         page.keyboard.press(key)
         shoot(name)
