@@ -26,6 +26,14 @@ def test_a_pages_python_runs(page, tmp_path):
     subprocess.run([sys.executable, "-W", "error", "page.py"], cwd=tmp_path, check=True)
 
 
+def test_the_testing_guides_tests_pass(tmp_path):
+    app = blocks(PROJECT / "docs/work.md", "python")[0]
+    (tests,) = blocks(PROJECT / "docs/testing.md", "py")
+    (tmp_path / "app.py").write_text(app.partition("with sk.open")[0])
+    (tmp_path / "test_app.py").write_text(tests)
+    subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, check=True)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):

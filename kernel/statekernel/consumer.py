@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 class Consumer:
-    """Made by `Store.consumer`. What is not acknowledged is delivered again, and is not pruned."""
+    """Made by `Store.consumer`. What is not acknowledged is delivered again, and is not pruned.
+
+    An instance can have 64 consumers.
+    """
 
     def __init__(
         self, store: "Store[Any, Any]", handle: Handle[Any, Any], name: str, after: At | None

@@ -65,6 +65,9 @@ def effect_handler(
     """Have a function, plain or async, carry out the effects of this name.
 
     What it returns is the result. An exception fails the attempt, and `Rejected` the effect.
+
+    Each attempt has its own thread, and an async handler its own event loop. An exception is
+    recorded as its type, file and line, never its message.
     """
     given: Any = definition
     if not isinstance(given, Definition):
@@ -276,6 +279,9 @@ def run_effects(
 
     It claims no more once `until(state)` is true or `stop` is set, and returns when the handlers
     that are running have ended.
+
+    Up to half of the threads are kept for handlers that have nothing running, so that one handler
+    which hangs does not hold up the others.
     """
     _check_options(store, handlers, concurrency, until, stop)
     found = handlers_of(store.definition.name, handlers)

@@ -143,6 +143,9 @@ class Store(Generic[S, E]):
         """Run one of the definition's queries on the head: `query(ready, limit=5).value`.
 
         Given the query's name instead of its function, the value is in its JSON form.
+
+        An unexpected exception in the query raises `ReducerFailure`, and a result that does not fit
+        the declared type raises `InvalidState`.
         """
         return self._handle.query(QueryCall(self._handle.definition, query, args, kwargs))
 
@@ -159,7 +162,11 @@ class Store(Generic[S, E]):
     def watch_query(
         self, query: object, /, *args: Any, **kwargs: Any
     ) -> Generator[Answer[Any], None, None]:
-        """An answer at once, and another whenever the value changes. A burst may give just one."""
+        """An answer at once, and another whenever the value changes. A burst may give just one.
+
+        It goes on across a worker's restart. It ends with an error if the query fails or the store
+        is closed. In a hook, it ends when the hook's time is up.
+        """
         call = QueryCall(self._handle.definition, query, args, kwargs)
         return self._handle.answers(call, self._time_left())
 
@@ -178,6 +185,10 @@ class Store(Generic[S, E]):
         """A page of history: from revision 0 on, or with `newest_first` from the head back.
 
         With `path`, only the commits that changed something at, under or above that JSON pointer.
+
+        A page holds at most 10,000 changes. The first call with `path` builds an index of the
+        instance's history, which later calls reuse. If the instance was pruned, give `after` or
+        `newest_first`.
         """
         return self._handle.backend().changes(page_query(after, before, limit, newest_first, path))
 
@@ -254,14 +265,22 @@ class Store(Generic[S, E]):
         return self._handle.backend().info()
 
     def migrate(self, *, dry_run: bool = False, by: str | None = None) -> Migrated:
-        """Commit a pending migration now, rather than with the next write."""
+        """Commit a pending migration now, rather than with the next write.
+
+        A migration does not count against a write's time limit, and `expected_revision` names the
+        head before it. `reset` works even if the migration fails.
+        """
         report = self._handle.backend().migrate(dry_run=dry_run, by=self._handle.label(by))
         if not dry_run and report.from_version != report.to_version:
             self._handle.unpin()
         return report
 
     def prune(self, retention: Retention | None = None, *, dry_run: bool = False) -> Pruned:
-        """Remove what the definition's retention, or this, does not keep, and unused payloads."""
+        """Remove what the definition's retention, or this, does not keep, and unused payloads.
+
+        It also deletes the state's idle instances. It works in steps, so other writers go on and an
+        interrupted call keeps its progress.
+        """
         return self._handle.backend().prune(retention, dry_run=dry_run)
 
     def redact(
@@ -280,7 +299,12 @@ class Store(Generic[S, E]):
         return self._handle.backend().verify()
 
     def fork(self, to: str, *, revision: At | None = None) -> Store[S, E]:
-        """Copy history, keys and payloads up to a revision into the new instance `to`; open it."""
+        """Copy history, keys and payloads up to a revision into the new instance `to`; open it.
+
+        Cursors up to that revision are valid in both. If `to` exists with another head, this raises
+        `RevisionConflict`. In a fork from the middle of a batch, the batch's key raises
+        `IdempotencyConflict`.
+        """
         return Store(self._handle.fork(to, revision))
 
     def sibling(self, instance: str) -> Store[S, E]:

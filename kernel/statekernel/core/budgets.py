@@ -11,7 +11,10 @@ MAX_DEPTH = 190
 
 class Budgets(msgspec.Struct, frozen=True, kw_only=True):
     event_bytes: int = 1 << 20
-    """One event's payload as compact JSON, and likewise one reply."""
+    """One event's payload as compact JSON, and likewise one reply.
+
+    It also limits an effect's payload and result, and a query's arguments and result.
+    """
     state_bytes: int = 128 << 20
     depth: int = 64
     batch_events: int = 1000

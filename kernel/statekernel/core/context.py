@@ -97,6 +97,8 @@ class Context:
 
         The payload is taken as it is now. A failed attempt is tried again after `backoff` seconds,
         doubled each time. The reducer gets an `EffectOutcome` when one succeeds or the last fails.
+
+        Doubling stops at an hour. A time in the payload or the result keeps only its offset.
         """
         if not isinstance(name, str) or not is_name(name):
             raise _misuse("an effect's name is 1 to 128 of A-Z a-z 0-9 . _ : -")

@@ -103,6 +103,9 @@ def define_state(
     effects. `queries` maps names to functions of the state, which `Store.query` runs. `indexes`
     maps the name of a Table or a Log to what makes its `find` quick, and its `search` possible.
     `destructive` names the events that an MCP host should ask its user about.
+
+    A migration that edits its argument must not return a part of it, as `lambda state:
+    state.setdefault(...)` does. Such a step is refused.
     """
     migrations, writers = migrations or {}, writers or {}
     budgets, retention = budgets or Budgets(), retention or KEEP_ALL

@@ -20,7 +20,10 @@ class Retention(msgspec.Struct, frozen=True, kw_only=True):
     age: timedelta | float | None = None
     """Keep the revisions that were current within this time. A number is seconds."""
     keys: int | timedelta | None = None
-    """Remember this many of the newest keys, or those used within this time."""
+    """Remember this many of the newest keys, or those used within this time.
+
+    A time counts from the key's first use.
+    """
     idle: timedelta | float | None = None
     """Delete an instance that has had no commit for this long. A number is seconds."""
 

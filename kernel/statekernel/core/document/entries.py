@@ -95,6 +95,9 @@ class Findable(ABC, Generic[K, V]):
 
         A field may be a dotted path, and a list or a set matches if it holds the value. In
         `order_by`, `-` before a field means descending. Ties keep the collection's order.
+
+        Times and decimals compare as in Python, and enums by value. `None` sorts first and is in no
+        range. An unknown field raises `InvalidInput`.
         """
         return _selection().find(self, where, order_by, limit, offset)  # type: ignore[no-any-return]
 
@@ -105,7 +108,11 @@ class Findable(ABC, Generic[K, V]):
     def search(
         self, text: str, where: Mapping[str, Any] | None = None, *, limit: int | None = 10
     ) -> dict[K, V]:
-        """The entries with any of these words in their `TextIndex` fields, best first."""
+        """The entries with any of these words in their `TextIndex` fields, best first.
+
+        The ranking is BM25. Case, accents and English endings are ignored. Identifiers and paths
+        are split into words, and Chinese and Japanese text is found too.
+        """
         return _selection().search(self, text, where, limit)  # type: ignore[no-any-return]
 
     @abstractmethod

@@ -35,11 +35,17 @@ class _Declared:
 
 
 class Index(_Declared):
-    """Makes `find` quick for these fields: those compared for equality first, then the order."""
+    """Makes `find` quick for these fields: those compared for equality first, then the order.
+
+    At most one of the fields may be a list or a set.
+    """
 
 
 class TextIndex(_Declared):
-    """The fields in which `search` looks."""
+    """The fields in which `search` looks.
+
+    A Table or a Log can have one `TextIndex`.
+    """
 
 
 class Between(msgspec.Struct, frozen=True):
