@@ -9,7 +9,7 @@ import apsw
 import pytest
 
 import statekernel as sk
-from admin.damaging import pages, zero_page
+from admin.damaging import cli, pages, zero_page
 from drivers.notes import sql
 from formats import sample
 from statekernel.drivers.sqlite import generated
@@ -92,3 +92,8 @@ def test_there_is_nothing_to_upgrade_in_an_empty_root(state_root, capsys):
     assert run(["upgrade"]) != 0
     assert "there is no store" in capsys.readouterr().err
     assert not (state_root / "state.db").exists()
+
+
+def test_a_store_that_lost_its_first_page_is_repaired_in_its_own_format(root):
+    zero_page(root, 1)
+    assert (cli("repair", "--yes")["torn_tables"], format_of(root)) == ([], 1)

@@ -1,12 +1,12 @@
 """With a tail and with rows of several commits, SQLite answers as the memory driver does."""
 
 import random
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
 
 import pytest
 
-from drivers.notes import Add, child, opened, sql, stored
+from drivers.notes import Add, child, opened, sql, stored, write
 from statekernel.core.journal.records import (
     Append,
     CommitRecord,
@@ -18,6 +18,8 @@ from statekernel.core.names import Address
 from statekernel.drivers.base import HeadMoved
 from statekernel.drivers.memory import MemoryDriver
 from statekernel.drivers.sqlite import SqliteDriver, disk
+from statekernel.drivers.sqlite.driver import TURNS_BEFORE_TAIL
+from statekernel.errors import Corrupt
 
 ADDRESSES = [Address("s", name) for name in "abc"]
 
@@ -114,3 +116,52 @@ def test_the_next_hook_empties_the_tail_of_a_writer_that_was_killed(state_root):
         assert store.dispatch(Add("39"), key="39").replayed
         assert store.dispatch(Add("next")).revision == 41
         assert (rows(state_root, "sk_tail"), store.verify().keys) == (1, 40)
+
+
+@contextmanager
+def busy_driver(root):
+    with closing(SqliteDriver(str(root / "state.db"))) as driver:
+        for _ in range(TURNS_BEFORE_TAIL):
+            driver.turn((), 5).close()
+        yield driver
+
+
+def commit(driver, address, body=b"", commits=(), snapshots=()):
+    with driver.turn([address], 5) as turn:
+        was = turn.head(address)
+        head = HeadRecord(commits[-1] if commits else was.revision, b"digest", 0, body)
+        records = [CommitRecord(n, b"digest", b"") for n in commits]
+        taken = [SnapshotRecord(n, b"state") for n in snapshots]
+        turn.append([Append(address, was, head, records, taken)])
+        turn.commit()
+
+
+def test_a_tail_that_was_emptied_and_ends_as_it_did_is_read_again(tmp_path):
+    """As when a consumer is deleted, opened and deleted again."""
+    a, b, _ = ADDRESSES
+    with closing(SqliteDriver(str(tmp_path / "state.db"))) as watcher:
+        commit(watcher, b, commits=[0])
+        for revision in 0, 1:
+            with busy_driver(tmp_path) as writer:
+                commit(writer, a, commits=[revision])
+                commit(writer, b, b"the same head")
+                with watcher.reader() as reader:
+                    assert reader.head(a).revision == revision
+
+
+def test_a_late_snapshot_hides_no_newer_one(tmp_path):
+    with busy_driver(tmp_path) as driver:
+        commit(driver, ADDRESSES[0], commits=[0, 1, 2], snapshots=[0, 2])
+        commit(driver, ADDRESSES[0], snapshots=[1])
+        with driver.reader() as reader:
+            assert reader.snapshot(ADDRESSES[0], 2).revision == 2
+
+
+def test_a_snapshot_that_two_writers_took_stops_no_other_write(state_root):
+    with busy_driver(state_root) as driver:
+        commit(driver, ADDRESSES[0], commits=[0, 1], snapshots=[0])
+        for _ in range(2):
+            with suppress(Corrupt):
+                commit(driver, ADDRESSES[0], snapshots=[1])
+    write("other")
+    assert stored() == ["other"]

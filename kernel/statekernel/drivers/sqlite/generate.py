@@ -17,7 +17,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.schema import CreateIndex, CreateTable
 from sqlmodel import Field, SQLModel
 
-from statekernel.drivers.tables import STATEMENTS, Table, commits, heads
+from statekernel.drivers.tables import STATEMENTS, Table, commits, heads, keys, snapshots
 
 
 class _SqliteTable(SQLModel):
@@ -56,6 +56,8 @@ def _own_statements() -> dict[str, Any]:
         "COMMITS": rows.order_by(commits.c.revision),
         "COMMITS_REVERSED": rows.order_by(commits.c.revision.desc()),
         "REPLACE_COMMIT": insert(commits).prefix_with("OR REPLACE"),
+        "REPLACE_SNAPSHOT": insert(snapshots).prefix_with("OR REPLACE"),
+        "REPLACE_KEY": insert(keys).prefix_with("OR REPLACE"),
         "MOVE_HEAD": update(heads)
         .values({name: bindparam(name) for name in head})
         .where(heads.c.stream == of),

@@ -93,6 +93,12 @@ DROP_PARTS = "DELETE FROM sk_parts WHERE sk_parts.stream = ?"
 # (stream, revision, digest, body)
 REPLACE_COMMIT = "INSERT OR REPLACE INTO sk_commits (stream, revision, digest, body) VALUES (?, ?, ?, ?)"
 
+# (stream, revision, body)
+REPLACE_SNAPSHOT = "INSERT OR REPLACE INTO sk_snapshots (stream, revision, body) VALUES (?, ?, ?)"
+
+# (stream, key, revision, used_at, body)
+REPLACE_KEY = 'INSERT OR REPLACE INTO sk_keys (stream, "key", revision, used_at, body) VALUES (?, ?, ?, ?, ?)'
+
 # ()
 CREATE_TAIL = "CREATE TABLE sk_tail ( position INTEGER NOT NULL, checksum INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (position) )"
 

@@ -24,6 +24,7 @@ _UNREADABLE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.TooBigEr
 _PAGE_COUNT = slice(28, 32)  # In the file's header. Zero tells SQLite to measure the file.
 _FORMAT = slice(60, 64)  # There too, as `user_version`.
 _LEAF = 8  # A bit of a page's first byte. The others say whether it is of a table or an index.
+_NOT_ROOTS = range(2, 6)  # The roles of a free page, an overflow page and a page inside a tree.
 
 
 class Salvaged(msgspec.Struct):
@@ -40,8 +41,7 @@ def salvage(copy: str, fresh: str) -> Salvaged:
     found = Salvaged()
     with translated(fresh):
         database.create(fresh)
-        format = _renew_first_page(copy, fresh)
-        heads = formats.HEADS[format]
+        _renew_first_page(copy, fresh)
         with (
             closing(apsw.Connection(copy)) as source,
             closing(database.connect(fresh)) as target,
@@ -49,6 +49,8 @@ def salvage(copy: str, fresh: str) -> Salvaged:
         ):
             # This also has SQLite read a file that is shorter than its log or its header says.
             source.execute("PRAGMA writable_schema=on; PRAGMA cell_size_check=on").fetchall()
+            format = formats.check(source.pragma("user_version"), copy)  # It may be the log's.
+            heads = formats.HEADS[format]
             if format > 1:
                 formats.upgrade(target.execute)
                 if not _move_tail(source, Tail(fresh, target.execute)):
@@ -68,11 +70,11 @@ def salvage(copy: str, fresh: str) -> Salvaged:
     return found
 
 
-def _renew_first_page(copy: str, fresh: str) -> int:
+def _renew_first_page(copy: str, fresh: str) -> None:
     """The first page holds the schema and no rows, so an empty database's can stand in for it.
 
     It says at which page each table starts, which depends on the format, and on whether the file
-    was vacuumed before or after its upgrade. Gives the format.
+    was vacuumed before or after its upgrade.
     """
     size, empty = disk.PAGE_BYTES, _empty_databases(fresh)
     with open(copy, "r+b") as file:
@@ -86,7 +88,6 @@ def _renew_first_page(copy: str, fresh: str) -> int:
         # A file that was cut short gets whole pages again, and at least each table's first.
         length = max(os.path.getsize(copy), len(model))
         file.truncate(length + -length % size)
-    return int.from_bytes(model[_FORMAT])
 
 
 def _empty_databases(fresh: str) -> list[bytes]:
@@ -107,9 +108,14 @@ def _empty_databases(fresh: str) -> list[bytes]:
 
 
 def _pages_alike(empty: bytes, found: bytes, size: int) -> int:
-    """At how many places both files have a page of a table, or both of an index."""
-    kinds = zip(empty[size::size], found[size::size], strict=False)
-    return sum(ours | _LEAF == theirs | _LEAF for ours, theirs in kinds)
+    """At how many places both files may start a table, or both an index.
+
+    The second page gives the role of each later one, in five bytes.
+    """
+    kinds = zip(empty[2 * size :: size], found[2 * size :: size], found[size::5], strict=False)
+    return sum(
+        ours | _LEAF == theirs | _LEAF and role not in _NOT_ROOTS for ours, theirs, role in kinds
+    )
 
 
 def _move_rows(source: apsw.Connection, target: apsw.Connection, table: str) -> bool:
@@ -127,9 +133,9 @@ def _move_tail(source: apsw.Connection, tail: Tail) -> bool:
     """Gives whether every row could be read, and is sound."""
     failures: list[None] = []
     rows = {position: row for position, *row in _rows(source, TAIL, "rowid", failures)}
-    sound = [(entries, row[-1]) for _, row in sorted(rows.items()) if (entries := entries_of(*row))]
-    for entries, body in sound:
-        tail.add(entries, body)
+    sound = [entries for _, row in sorted(rows.items()) if (entries := entries_of(*row))]
+    for entries in sound:
+        tail.add(entries)
     end = end_after(len(sound))
     return not failures and len(rows) == end[0] and tuple(rows.get(end[0], ())) == end
 

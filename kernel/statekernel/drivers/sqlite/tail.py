@@ -5,8 +5,10 @@ row at the end of the tail they change one, and so do several instances' in one 
 connection keeps the tail in memory, and its reads lay that over the tables.
 
 Rows are numbered from 1, and an empty one marks the end, so that the loss of any is noticed.
+Each holds the checksum of the one before, so a copy whose last row is still there is still right.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from itertools import chain
 from operator import attrgetter
@@ -53,7 +55,7 @@ class Recent(msgspec.Struct, gc=False):
 
 _body = attrgetter("body")
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(list[Entry]).decode
+_decode = msgspec.msgpack.Decoder(tuple[int, list[Entry]]).decode
 
 
 def end_after(position: int) -> tuple[int, int, bytes]:
@@ -62,9 +64,9 @@ def end_after(position: int) -> tuple[int, int, bytes]:
 
 def entries_of(position: object, checksum: object, body: object) -> list[Entry] | None:
     """What a row holds, or None if it is damaged."""
-    if isinstance(position, int) and isinstance(body, bytes) and crc32(body, position) == checksum:
-        return _decode(body)
-    return None
+    if not (isinstance(position, int) and isinstance(body, bytes) and body):
+        return None
+    return _decode(body)[1] if crc32(body, position) == checksum else None
 
 
 class Tail:
@@ -120,7 +122,7 @@ class Tail:
     def offer(
         self, appends: Sequence[Append], head_of: Callable[[Address], HeadRecord | None]
     ) -> bool:
-        """Stage these in the tail, if they follow the stored heads, only add, and fit."""
+        """Stage these here, if they follow the stored heads, only add at the end, and fit."""
         entries: dict[Address, Entry] = {}
         records = self._records
         for each in appends:
@@ -129,24 +131,25 @@ class Tail:
                 return False
             if each.parts or each.forget or each.forget_parts or (was and head.oldest > was.oldest):
                 return False
+            if was and each.snapshots and each.snapshots[0].revision <= was.revision:
+                return False
             if sum(map(len, map(_body, chain(each.commits, each.snapshots)))) > _LARGEST_APPEND:
                 return False
             entries[address] = Entry(address, head, each.commits, each.snapshots, each.keys)
             records += 1 + len(each.keys)
-        if self.format == 1 or records > self._most_records:
+        if self.format == 1 or not entries or records > self._most_records:
             return False
-        body = _encode(row := [*entries.values()])
-        if self._bytes + len(body) > self._most_records * _BYTES_PER_RECORD:
-            return False
-        self.add(row, body)
-        return True
+        return self.add([*entries.values()], self._most_records * _BYTES_PER_RECORD)
 
-    def add(self, entries: list[Entry], body: bytes) -> None:
-        self.is_staged = True
-        position = self._position + 1
-        checksum = crc32(body, position)
+    def add(self, entries: list[Entry], most_bytes: int = sys.maxsize) -> bool:
+        """Stage a row, unless the tail would then be larger than that."""
+        position, body = self._position + 1, _encode((self._checksum, entries))
+        if self._bytes + len(body) > most_bytes:
+            return False
+        self.is_staged, checksum = True, crc32(body, position)
         self._execute(self.sql.ADD_TO_TAIL, (position, checksum, body, position + 1))
         self._take_in(entries, checksum, len(body))
+        return True
 
     def take(self) -> dict[Address, Recent]:
         """Stage its emptying. The caller stores what it held."""

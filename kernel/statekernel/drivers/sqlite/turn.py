@@ -94,10 +94,12 @@ class SqliteTurn(SqliteReader, Turn):
         """Stage the move of the tail's records to their tables. Gives whether there are any."""
         if not self._tail.instances:
             return False
+        # These writes are acknowledged, so a stray row in their place must not hold up the store.
+        inserts = self._sql.REPLACE_COMMIT, self._sql.REPLACE_SNAPSHOT, self._sql.REPLACE_KEY
         for address, recent in self._tail.take().items():
             keys = sorted(recent.keys.values(), key=lambda each: each.key)
             rest = Append(address, None, recent.head, (), recent.snapshots, keys)
-            self._store(rest, recent.commits)
+            self._store(rest, recent.commits, *inserts)
         return True
 
     def _append(self, append: Append, *, with_history: bool = True) -> None:
@@ -110,7 +112,7 @@ class SqliteTurn(SqliteReader, Turn):
                 self._trim_row(stream, append.head.oldest)
             if with_history or statement not in (sql.TRIM_COMMITS, sql.TRIM_SNAPSHOTS):
                 self._execute(statement, values)
-        self._store(append, [append.commits])
+        self._store(append, [append.commits], sql.ADD_COMMIT, sql.ADD_SNAPSHOT, sql.ADD_KEY)
 
     def _trim_row(self, stream: int, oldest: int) -> None:
         """The row that holds the oldest commit to keep may hold earlier ones."""
@@ -119,20 +121,23 @@ class SqliteTurn(SqliteReader, Turn):
             kept = packing.row_of([each for each in held if each.revision >= oldest])
             self._execute(self._sql.REPLACE_COMMIT, (stream, *kept))
 
-    def _store(self, append: Append, commits: Sequence[Sequence[CommitRecord]]) -> None:
+    def _store(
+        self, append: Append, commits: Sequence[Sequence[CommitRecord]], *inserts: str
+    ) -> None:
         """The append's head and what it adds, but with these runs of commits."""
+        add_commit, add_snapshot, add_key = inserts
         execute, sql, address = self._execute, self._sql, append.address
         stream, head = stream_of(address), msgspec.structs.astuple(append.head)
         execute(sql.MOVE_HEAD, (*head, stream))
         if not self._connection.sqlite.changes():
             execute(sql.ADD_HEAD, (stream, address.state, address.instance, *head))
         for held in packing.pack(commits) if self._tail.format > 1 else zip(append.commits):
-            execute(sql.ADD_COMMIT, (stream, *packing.row_of(held)))
+            execute(add_commit, (stream, *packing.row_of(held)))
         for key in append.keys:
-            execute(sql.ADD_KEY, (stream, key.key, key.revision, key.used_at, key.body))
+            execute(add_key, (stream, key.key, key.revision, key.used_at, key.body))
         for snapshot in append.snapshots:
             self._may_be_large = True
-            execute(sql.ADD_SNAPSHOT, (stream, snapshot.revision, shrink(snapshot.body)))
+            execute(add_snapshot, (stream, snapshot.revision, shrink(snapshot.body)))
         for part in append.parts:
             execute(sql.ADD_PART, (stream, part.name, part.body))
 
