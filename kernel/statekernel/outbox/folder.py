@@ -141,6 +141,14 @@ class Folder:
             rename(self._path_of(slot), self._path_of(replace(slot, status=STAGED)), synced=False)
         sync_folder(self.path)
 
+    def stage_undamaged(self, deadline: TimeLimit) -> None:
+        """A sender that does not know all of a write's fields sets it aside as damaged."""
+        for slot in self.slots():
+            if slot.status == DAMAGED:
+                with suppress(Busy, OSError), self.hold(slot, deadline) as there:
+                    if there and self.read(slot):
+                        self.stage_again(slot, deadline)
+
     def remove(self, slot: Slot, *, committed: bool) -> None:
         """If a power cut brings a committed write back, its key replays. Any other would run."""
         with suppress(FileNotFoundError):

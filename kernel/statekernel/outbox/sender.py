@@ -76,6 +76,7 @@ class Sender:
             send()
 
     def send_all(self, deadline: TimeLimit) -> Report:
+        self.folder.stage_undamaged(deadline)
         for _, lane in groupby(self.folder.waiting(deadline), attrgetter("lane")):
             try:
                 self.send_lane(lane, deadline)
