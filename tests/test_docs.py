@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from statekernel.errors import BY_CODE
+
 PROJECT = Path(__file__).parent.parent
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
@@ -43,6 +45,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)$", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_troubleshooting_gives_a_cause_and_a_remedy_for_every_error_code():
+    page = (PROJECT / "docs/troubleshooting.md").read_text()
+    assert re.findall(r"^\| `([a-z-]+)` \| .+ \| .+ \|$", page, re.M) == sorted(BY_CODE)
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,11 @@ class _Tried(Generic[S]):
 
 
 class Prepared(_Tried[S]):
-    """Made by `Store.prepare`."""
+    """Made by `Store.prepare`.
+
+    `commit` runs the reducer again. Generated ids stay the same, except in an instance's first
+    commit and across a pending migration.
+    """
 
     def commit(
         self, *, key: str | None = None, timeout: float | None = None, by: str | None = None

@@ -31,7 +31,10 @@ Commands clear it, since a plugin with an older statekernel may share the store.
 
 
 class HeadMoved(Exception):
-    """An append's `expected` head is out of date. Nothing was stored; the engine starts over."""
+    """An append's `expected` head is out of date. Nothing was stored; the engine starts over.
+
+    Compare the whole record, as a consumer's acknowledgement changes a head but not its revision.
+    """
 
 
 class Reader(ABC):
@@ -126,7 +129,11 @@ class Turn(Reader):
 
 
 class Driver(ABC):
-    """One connection to a store. Threads share it."""
+    """One connection to a store. Threads share it.
+
+    It must accept `Address("", "")`, which starts a listing and is where a shared store keeps its
+    role tokens. Bodies, digests, keys and names are arbitrary bytes, and sort as bytes.
+    """
 
     durable: bool
     """Whether a commit survives the loss of power."""

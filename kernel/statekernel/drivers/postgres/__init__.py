@@ -1,4 +1,8 @@
-"""Postgres, shared by any number of workers and direct processes."""
+"""Postgres, shared by any number of workers and direct processes.
+
+Locks and settings last for one transaction, and subscribers poll where they might `LISTEN`, so a
+pooler in transaction mode needs no setup. A write turns `synchronous_commit` on if it is off.
+"""
 
 from statekernel.errors import Unavailable
 

@@ -38,7 +38,11 @@ def backup(
     url: Url = None,
     as_json: Json = False,
 ) -> None:
-    """Copy a whole store, its data folders and its outbox, while others go on writing."""
+    """Copy a whole store, its data folders and its outbox, while others go on writing.
+
+    Folders and outbox go in FILE.data.tar. With a URL, they come from STATEKERNEL_STATE_ROOT, or
+    else from the root of --app and of each app in the store.
+    """
     place = one_location(app, url)
     with output.progress("Backing up") as progress:
         done = back_up(place, app, file, overwrite=force, progress=progress)
@@ -68,7 +72,10 @@ def restore(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Replace a whole store with a backup. Open stores and a running worker carry on."""
+    """Replace a whole store with a backup. Open stores and a running worker carry on.
+
+    FILE.data.tar must be beside FILE if the backup made one, unless you pass --store-only.
+    """
     confirm = partial(output.confirm, yes=yes)
     done = restore_store(one_location(app, url), file, confirm, store_only=store_only)
     text = f"Restored {done.instances} instance(s) to {done.database}"
@@ -152,7 +159,10 @@ def repair(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Set damaged data aside, rebuild what the journal still proves, and say what was lost."""
+    """Set damaged data aside, rebuild what the journal still proves, and say what was lost.
+
+    A server's damaged records are set aside in the state root, as state.db-aside-*.jsonl.
+    """
     if instance is not None and state is None:
         raise InvalidInput("--instance needs STATE")
     hints = [] if state is None else [address_of(state, instance or "default")]
@@ -220,7 +230,11 @@ def _losses(repair: Repair) -> Iterator[str]:
 
 
 def purge(app: App = None, url: Url = None, yes: Yes = False, as_json: Json = False) -> None:
-    """Remove a store for good: statekernel's own files, and no others."""
+    """Remove a store for good: statekernel's own files, and no others.
+
+    After a move it keeps state.db-moved-to, so that no program starts a second history there.
+    Remove that file to use the root for SQLite again.
+    """
     done = purge_store(one_location(app, url), partial(output.confirm, yes=yes))
     left = f" Kept: {', '.join(done.left)}" if done.left else ""
     output.report(done, f"Removed {len(done.removed)} file(s).{left}", as_json)

@@ -91,7 +91,15 @@ def serve(
     log_format: Annotated[LogFormat, Option(help="How records are written.")] = "text",
     log_level: Annotated[LogLevel, Option(help="The least level to write.")] = "warning",
 ) -> None:
-    """Serve kits, and the definitions and handlers in some modules, over HTTP and SSE."""
+    """Serve kits, and the definitions and handlers in some modules, over HTTP and SSE.
+
+    Sockets passed in LISTEN_FDS take the place of --host, --port and --uds.
+
+    --reload watches the .py files in a served file's folder, or in a served module's top package.
+    /healthz and /metrics do not delay --idle-exit. Both options lose states held in memory.
+
+    Other users can see a password in --store, so put such a URL in STATEKERNEL_URL.
+    """
     options = Options(
         host=host,
         port=port,

@@ -51,7 +51,11 @@ def install(
     show: Annotated[bool, Option("--print", help="Print the files and change nothing.")] = False,
     force: Annotated[bool, Option("--force", help="Replace a service that differs.")] = False,
 ) -> None:
-    """Serve some modules or kits now and at every login."""
+    """Serve some modules or kits now and at every login.
+
+    Under systemd, secret variables go in ~/.config/statekernel/statekernel.env, or with --name in
+    statekernel-NAME.env. The unit limits system calls and privileges, but not file access.
+    """
     chosen = _manager(manager, name)
     if socket and port == 0:
         raise InvalidInput("--socket needs a fixed --port")
