@@ -86,7 +86,7 @@ BOARD = sk.define_state(
 )
 
 
-def _take_step(actor, store):
+def take_step(actor, store):
     if not code_of(receipt := actor.call("step", partial(store.dispatch, Stepped()))):
         actor.record(h.Moved, receipt.revision, *receipt.reply)
 
@@ -124,7 +124,7 @@ def query(actor):
     while True:
         with actor.open(BOARD) as store:
             for _ in range(rng.randint(1, 8)):
-                rng.choice([_take_step, _ask])(actor, store)
+                rng.choice([take_step, _ask])(actor, store)
                 actor.rest(0.1)
             if "direct" in actor.name and rng.random() < 0.15:
                 _lose_read_model(actor, store)

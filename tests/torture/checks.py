@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from torture import board, errand_checks, long_work
+from torture import board, errand_checks, long_work, redaction
 from torture import history as h
 from torture.errand_model import errands_of
 from torture.ledger import KEPT, MIGRATED
@@ -166,7 +166,7 @@ def retention(model):
 
 
 _AGAINST_THE_MODEL = [durable, atomic, ordered, once, exact, migration, cursors, retention]
-_AGAINST_THE_MODEL += [board.queries]
+_AGAINST_THE_MODEL += [board.queries, redaction.redactions]
 _OF_WORK = [*errand_checks.ALL, *long_work.CHECKS]
 NAMES = [each.__name__ for each in (intact, *_AGAINST_THE_MODEL, *_OF_WORK)]
 

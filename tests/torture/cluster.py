@@ -22,6 +22,7 @@ from torture.tally import Tally
 # Left to the children, these would slow each restart and pick up edits made during a run.
 _LOADED_LAZILY = [
     "httpcore",
+    "statekernel.backends.redacting",
     "statekernel.core.work.rules",
     "statekernel.engine.large_states",
     "statekernel.engine.read_models",

@@ -91,6 +91,15 @@ def other_ranking(model):
     return first, [first, h.Replayed(*astuple(replace(first, matches=first.matches[::-1])))]
 
 
+def half_redacted(model):
+    return afterwards(model, h.Searched("direct-redactor", "forged", [False, True], False))
+
+
+def still_there(model):
+    planted = answer(model, h.Taken, lambda call: call.asked.call == "redact").asked.copy
+    return afterwards(model, h.Searched("direct-redactor", planted, [True, True], False))
+
+
 # The check, what it should say, and a record of a real history with what to put in its place.
 FORGERIES = [
     ("intact", "met corrupt", lambda m: afterwards(m, h.Failed("direct-reader", "corrupt", ""))),
@@ -130,4 +139,6 @@ FORGERIES = [
     ("queries", "reducer found", lambda m: edited(m.all(h.Moved)[0], top=[])),
     ("queries", "was answered at", stale_query),
     ("queries", "another ranking", other_ranking),
+    ("redactions", "is still there", still_there),
+    ("redactions", "not from others", half_redacted),
 ]

@@ -174,6 +174,14 @@ class Replayed(Found):
     """The same query's answer from a snapshot."""
 
 
+class Searched(Record):
+    """Where a secret still was after its redaction, which may have been cut short."""
+
+    planted: str
+    in_payloads: list[bool]
+    in_commit: bool
+
+
 class Ran(Record):
     """A handler has started."""
 
@@ -209,7 +217,7 @@ class Closed(Record):
 
 
 Answer = Acknowledged | Failed | Read | Migrated | Pruned | Verified | Taken | Ran | Copied
-Answer |= Moved | Found | Replayed
+Answer |= Moved | Found | Replayed | Searched
 _Ending = Final | Stored | Kept | Closed
 _decoder = msgspec.json.Decoder(Called | Answer | Delivered | Resynced | Struck | _Ending)
 encode = msgspec.json.Encoder().encode_lines

@@ -39,7 +39,7 @@ def flood(actor):
         actor.rest(3)
 
 
-def _until_answered(actor, name, action, **arguments):
+def until_answered(actor, name, action, **arguments):
     while code_of(answer := actor.call(name, action, **arguments)) in h.UNANSWERED:
         pass
     return answer
@@ -50,7 +50,7 @@ def fork(actor):
     source, copy = actor.open(ARCHIVE), actor.memory.copy
     for batch in _BATCHES:
         fill = partial(source.dispatch_all, [*map(Noted, batch)], key=batch[0], timeout=30)
-        _until_answered(actor, "fill", fill)
+        until_answered(actor, "fill", fill)
         actor.record(h.Taken)
     for number in count():
         if copy:
@@ -71,8 +71,8 @@ def _look_and_delete(actor, copy):
                 store.verify()
             return snapshot.revision, crc32(snapshot.json)
 
-        actor.record(h.Copied, *_until_answered(actor, "look", look, copy=copy))
-        _until_answered(actor, "delete", store.delete, copy=copy)
+        actor.record(h.Copied, *until_answered(actor, "look", look, copy=copy))
+        until_answered(actor, "delete", store.delete, copy=copy)
         actor.record(h.Taken)
 
 

@@ -6,13 +6,14 @@ import shutil
 from pathlib import Path
 
 from torture import history as h
-from torture import roles
+from torture import redaction, roles
 from torture.errand_runners import RUNNERS
 from torture.errand_tally import AT_THE_END
 from torture.long_work import FORKER
 from torture.tally import DISK_FULL, OLD_CODE
 
 _PATIENCE = 60
+_LONG_CALLS = {FORKER: "fork", **dict.fromkeys(redaction.STANDING, "redact")}
 
 
 class Nemesis:
@@ -62,8 +63,8 @@ class Nemesis:
     def _aim(self, name):
         """Wait until a moment inside a call. Gives whether the process is there to be struck."""
         cluster = self._cluster
-        if name == FORKER:  # It mostly rests, and a fork is long.
-            cluster.wait(5, lambda: name in cluster.busy and cluster.busy[name].call == "fork")
+        if call := _LONG_CALLS.get(name):  # It mostly rests, and its call is long.
+            cluster.wait(5, lambda: name in cluster.busy and cluster.busy[name].call == call)
             cluster.wait(self._timing.uniform(0, 0.1))
         elif name in cluster.pids:
             cluster.wait(0.2, lambda: name in cluster.busy or self._serving_a_write(name))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 import statekernel as sk
 from statekernel_service.worker import serve as worker
-from torture import board, errand_roles, long_work
+from torture import board, errand_roles, long_work, redaction
 from torture import history as h
 from torture.errand_runners import LEASE, SERVED, handler
 from torture.errands import ERRANDS
@@ -191,6 +191,7 @@ STANDING = {
     **errand_roles.STANDING,
     **long_work.STANDING,
     **board.STANDING,
+    **redaction.STANDING,
 }
 """Beside the workers, these run all the time."""
 ALL = {

@@ -1,6 +1,6 @@
 """How often a run met each thing that it claims to test. A zero fails the run."""
 
-from torture import board, errand_tally, roles
+from torture import board, errand_tally, redaction, roles
 from torture import history as h
 
 DISK_FULL = "disk-full refusals"
@@ -28,6 +28,7 @@ _NAMES = [
     *[f"{what} {name}" for what in ("deliveries to", "resyncs of") for name in roles.SUBSCRIBERS],
     *errand_tally.NAMES,
     *board.COUNTS,
+    *redaction.COUNTS,
 ]
 _WITH_A_SERVER = [
     "kills of the database server",
@@ -42,6 +43,7 @@ class Tally(dict):
 
     def count(self, record, call):
         facts = _facts(record, call) | errand_tally.facts(record, call) | board.facts(record, call)
+        facts |= redaction.facts(record, call)
         for name, happened in facts.items():
             if happened:
                 self[name] += 1

@@ -1,6 +1,7 @@
 """Typed calls on a queue's store, embedded or remote."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -46,7 +47,8 @@ class Queue:
             # No commit announces the end of a delay or a lease.
             ready_in = self.status().ready_in
             pause = left if ready_in is None else min(left, ready_in)
-            next(self._store.watch(after=receipt.cursor, timeout=pause), None)
+            with suppress(sk.CursorInvalid):  # As after a redaction.
+                next(self._store.watch(after=receipt.cursor, timeout=pause), None)
         return receipt.reply_as(Taken)
 
     def ack(self, taken: Taken) -> None:
