@@ -131,11 +131,12 @@ class SqliteDriver(Driver):
                     return
 
     def erase(self, timeout: float) -> bool:
-        self.reclaim()
         if (turn := self.turn((), timeout)) is None:
             return False
         with turn:
             rewritten = turn.rewrite()
+        if not rewritten:
+            self.reclaim()
         ends = time.monotonic() + timeout
         while (left := ends - time.monotonic()) > 0 and (turn := self.turn((), left)):
             with turn:
