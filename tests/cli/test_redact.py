@@ -47,7 +47,7 @@ def test_all_covers_every_instance_or_refuses_before_any(sh):
 
 
 @pytest.mark.parametrize(
-    "form", ["{}", "{}\n", "\ufeff{}\r\n", "  {} \t\n\n", "{}\r\nline two\r\n"]
+    "form", ["{}", "{}\n", "\ufeff{}\r\n", "  {} \t\n\n", "{}\r\nline two\r\n", "{}\rline two"]
 )
 def test_what_a_pipe_adds_is_not_part_of_the_text(embedded, form):
     embedded.note(f"<{TOKEN}\nline two>")
@@ -59,6 +59,7 @@ def test_what_a_pipe_adds_is_not_part_of_the_text(embedded, form):
     ("words", "stdin", "says"),
     [
         ([TOKEN], b"", "on standard input"),
+        ([f"--{TOKEN}"], b"", "on standard input"),
         ([], b"short\n", "8 to 10000"),
         ([], TOKEN.encode("utf-16"), "not UTF-8"),
         ([], TOKEN.encode("utf-16-le"), "UTF-16"),

@@ -1,6 +1,7 @@
 """Which spellings of a secret are found, and that nothing else changes."""
 
 import json
+from base64 import b64encode
 from typing import Annotated, Any
 
 import msgspec
@@ -121,6 +122,15 @@ def test_a_refusal_says_why_and_never_quotes_the_text(memory_store, text, replac
         store.redact(text, replacement)
     assert str(text) not in str(refused.value)
     assert store.read().cursor == cursor
+
+
+@pytest.mark.parametrize("before", [b"", b"a", b"ab"])
+def test_the_text_in_a_bytes_field_is_reported(memory_store, before):
+    store = memory_store(SHELF)
+    store.dispatch(Put("a", TOKEN))
+    assert "base64" not in store.redact(TOKEN).unreached[0]
+    store.dispatch(Put("b", b64encode(before + TOKEN.encode() + b"z").decode()))
+    assert "base64" in store.redact(TOKEN).unreached[0]
 
 
 def test_a_forgotten_key_is_redacted_in_its_commit(memory_store):

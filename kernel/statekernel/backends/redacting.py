@@ -52,7 +52,7 @@ def redact(
     stored = HistoryRedaction(instance, values, progress)
     staged = StagedRedaction(Folder(root.path), backend, address, instance.definition, is_committed)
     with before_any_change():
-        forks = stored.forks()
+        forks, in_base64 = stored.forks(), stored.holds_base64()
         if not dry_run:
             staged.run(Redactor(secret), dry_run=True)
         stored.run(dry_run=dry_run)
@@ -67,6 +67,8 @@ def redact(
         with after_the_history():
             if not engine.driver.erase(_ERASE_SECONDS):
                 unreached.append(f"what {engine.driver.location} keeps of removed data")
+    if in_base64:
+        unreached.append(f"the history of {address}, in base64, as a `bytes` field is stored")
     unreached += _set_aside(engine.driver.location, root.database)
     if engine.driver.durable and not os.path.isabs(engine.driver.location):
         unreached.append("the read models and outboxes of other machines")

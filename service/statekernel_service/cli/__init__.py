@@ -42,6 +42,8 @@ def run(arguments: list[str]) -> int:
         if message.startswith("Usage:"):  # A group of commands, named without any of them.
             print(message, file=sys.stderr)
             return failures.USAGE
+        if words[0] == "redact":  # The message may quote a secret that was given as an argument.
+            message = "redact takes STATE and its options, and the text on standard input"
         return failures.fail(InvalidInput(f"{message} (see --help)"), as_json)
     except Exception as error:
         return failures.fail(_as_state_error(error), as_json)

@@ -5,6 +5,7 @@ JSON. `/` and `~` may stand as they do in a pointer, and a line may end in eithe
 """
 
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -55,6 +56,11 @@ class Secret:
     def _may_be_in(self, data: bytes) -> bool:
         """Many times quicker than the pattern. Few encoders escape plain ASCII."""
         return data.find(self._plain) >= 0 or bool(_has_escaped_ascii(data))
+
+    def is_encoded_in(self, data: bytes) -> bool:
+        """In base64, which has three spellings of it, by where in a group of bytes it starts."""
+        middles = (self._literal[skip:] for skip in range(3))
+        return any(b64encode(each[: len(each) // 3 * 3]) in data for each in middles)
 
     def replace(self, data: bytes) -> tuple[bytes, int]:
         """Also gives how often it was there."""

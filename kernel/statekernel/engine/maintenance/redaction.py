@@ -70,6 +70,13 @@ class HistoryRedaction:
             return True
         return self._values.touches(data) and any(each in data for each in self._old_hashes)
 
+    def holds_base64(self) -> bool:
+        """It is left, as the bytes around it may be in a form that a new length would break."""
+        address, is_in = self._address, self._values.secret.is_encoded_in
+        with self._engine.driver.reader() as reader:
+            head = history.read_head(reader, address)
+            return head is not None and _holds(reader, address, head, is_in)
+
     def forks(self) -> list[str]:
         """The other instances that share a commit with this one, and hold the text."""
         secret, found = self._values.secret, []

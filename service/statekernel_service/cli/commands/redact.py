@@ -1,10 +1,11 @@
 """`redact`: removing a secret. The text comes on standard input, and is never printed."""
 
 import getpass
+import re
 import sys
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from statekernel import InvalidInput
 from statekernel.core.journal.reports import Redacted
@@ -19,8 +20,6 @@ from statekernel_service.cli.selection import SelectedState
 
 def redact(
     state: options.State,
-    # Taken only to be refused, as the usual error would quote it.
-    extra: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     replacement: Annotated[
         str, Option(metavar="TEXT", help="What stands in its place.")
     ] = "[removed]",
@@ -33,11 +32,6 @@ def redact(
     as_json: options.Json = False,
 ) -> None:
     """Replace the text on standard input, such as a secret, in all that an instance stores."""
-    if extra:
-        raise InvalidInput(
-            "give the text on standard input, as other programs can see a command line; this one "
-            "may now be in your shell's history"
-        )
     if every and instance is not None:
         raise InvalidInput("pass --all or --instance, not both")
     with SelectedState(state, instance, url, module) as selected:
@@ -88,7 +82,7 @@ def _read_text() -> str:
     text = arguments.text_in(sys.stdin.buffer, "the text on standard input")
     if "\0" in text:
         raise InvalidInput("the text on standard input holds NUL, as UTF-16 does; send UTF-8")
-    return text.strip()
+    return re.sub("\r\n?", "\n", text).strip()
 
 
 def _plan(reports: list[Redacted], secret: Secret) -> list[str]:
@@ -106,6 +100,8 @@ def _plan(reports: list[Redacted], secret: Secret) -> list[str]:
             f"any instance of {first.state}" if reports[1:] else f"{first.state}/{first.instance}"
         )
         plan.append(f"It was not found in {where}.")
+        if lines > 1:
+            plan.append("Its lines were sought together, exactly as given. Try each by itself.")
     return plan
 
 
