@@ -1,6 +1,7 @@
 """The queue's order, leases, dead letters and limits."""
 
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -183,3 +184,17 @@ def test_a_waiting_take_wakes_for_a_put_a_delay_and_an_expired_lease(
         assert waiting.result(30).item == {"n": 1}
         again = pool.submit(jobs.take, wait=60).result(30)
         assert (again.id, again.attempt) == (id, 2)
+
+
+def test_a_waiting_take_outlasts_a_redaction(memory_store):
+    jobs = Queue(store := memory_store(queue.define("acme.jobs")))
+    jobs.put("a long secret")
+    jobs.ack(jobs.take())
+    notifier = store._handle.backend().engine.notifier
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(jobs.take, wait=60)
+        while not notifier.subscribers:
+            time.sleep(0.001)
+        store.redact("a long secret")
+        jobs.put("next")
+        assert waiting.result(30).item == "next"
