@@ -51,8 +51,8 @@ class Actor:
         turn = 0 if "poster" in self.name else crc32(self.name.encode()) + self.life
         return sockets[turn % len(sockets)]
 
-    def open(self, definition=None, instance=None, **options):
-        url = f"unix://{self.socket}" if "remote" in self.name else self.site.url
+    def open(self, definition=None, instance=None, *, direct=False, **options):
+        url = f"unix://{self.socket}" if "remote" in self.name and not direct else self.site.url
         definition = definition or VERSIONS[self.version]
         while True:
             try:

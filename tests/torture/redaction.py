@@ -24,19 +24,25 @@ def redact(actor):
     for number in count():
         if planted:
             _look(actor, planted)
-            actor.rest(1.5)
+            actor.rest(6)
         state = [*_STATES][(actor.life + number) % len(_STATES)]
         secret = f"secret.{actor.name}.{actor.life}.{number}!"
-        with actor.open(_STATES[state], by=secret) as store:
-            put = partial(store.put_payload, f"<{secret}>")
-            refs = [until_answered(actor, "put", put) for _ in range(_PAYLOADS)]
-            if state == "errands":
-                send(actor, store, h.Order("cancel", secret.removeprefix("secret."), timer="none"))
-            elif state == "board":
-                board.take_step(actor, store)
-            planted = " ".join([state, secret, *(ref.locator for ref in refs)])
+        planted = " ".join([state, secret, *_plant(actor, state, secret)])
+        with actor.open(_STATES[state]) as store:
             if not code_of(actor.call("redact", partial(store.redact, secret), copy=planted)):
                 actor.record(h.Taken)
+
+
+def _plant(actor, state, secret):
+    """Never through a worker, whose writers have enough to wait for. Gives the locators."""
+    with actor.open(_STATES[state], direct=True, by=secret) as store:
+        put = partial(store.put_payload, f"<{secret}>")
+        locators = [until_answered(actor, "put", put).locator for _ in range(_PAYLOADS)]
+        if state == "errands":
+            send(actor, store, h.Order("cancel", secret.removeprefix("secret."), timer="none"))
+        elif state == "board":
+            board.take_step(actor, store)
+    return locators
 
 
 def _look(actor, planted):
