@@ -37,14 +37,14 @@ export function numberFrom(text) {
 // Every number but a short whole one. It also matches inside strings, which only costs time.
 const DOUBTFUL = /(?:^|[:,[])\s*(-0|-?\d+[.eE][\d.eE+-]+|-?\d{16,})(?=\s*(?:[,\]}]|$))/g;
 
-/** `JSON.parse`, except that every number keeps its text. */
-export function parseJson(text) {
-  // A reviver is many times slower, and most texts do not need one.
-  for (const [, number] of text.matchAll(DOUBTFUL)) {
-    if (!isPlain(number)) return JSON.parse(text, keepingText);
-  }
-  return JSON.parse(text);
+/** Whether some JSON may have a number that `JSON.parse` would change. */
+export function mayRound(text) {
+  for (const [, number] of text.matchAll(DOUBTFUL)) if (!isPlain(number)) return true;
+  return false;
 }
+
+/** `JSON.parse`, except that every number keeps its text. A reviver is slow, and seldom needed. */
+export const parseJson = (text) => JSON.parse(text, mayRound(text) ? keepingText : undefined);
 
 const keepingText = (_key, value, context) =>
   typeof value === "number" && context ? numberFrom(context.source) : value;

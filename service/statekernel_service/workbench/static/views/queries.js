@@ -10,7 +10,7 @@ import { Badge, Banner, Empty, Failure } from "../parts/notices.js";
 import { Records, recordsIn } from "../parts/records.js";
 import { Card } from "../parts/sections.js";
 import { Tree } from "../parts/tree.js";
-import { html, useEffect, useMemo, useState } from "../ui.js";
+import { html, useEffect, useLayoutEffect, useMemo, useState } from "../ui.js";
 
 export const hasQueries = ({ queries }) => Object.keys(queries).length > 0;
 
@@ -41,7 +41,7 @@ function Result({ value, status }) {
   const records = useMemo(() => recordsIn(value), [value]);
   return html`<${Card}
     title="Result"
-    note=${html`${status}${Array.isArray(value) && html`<span>${counted(value.length, records ? "row" : "item")}</span>`}`}
+    note=${html`<${Badge} word=${status} />${Array.isArray(value) && html`<span>${counted(value.length, records ? "row" : "item")}</span>`}`}
     actions=${records && html`<button aria-pressed=${asTree} onClick=${() => setAsTree(!asTree)}>As a tree</button>`}
   >
     ${records && !asTree ? html`<${Records} ...${records} />` : html`<${Tree} name="Result" value=${value} />`}
@@ -64,24 +64,24 @@ export function Queries({ subject }) {
   const { description, args: schema } = definition.queries[name];
   const linked = name === route.query.query ? route.query.args : undefined;
   const { args, fault } = useMemo(() => argumentsIn(linked, schema), [linked, schema]);
-  const draft = useDraft(`${path} query ${name} ${linked}`, () => ({ value: args ?? blank(schema, schema) }));
+  const draft = useDraft(`${path} query ${name}`, () => ({ value: blank(schema, schema) }));
   const { value, connected, error = fault } = useAnswer(subject, name, args);
 
   const typed = printJson(draft.value);
   const edited = args && typed !== printJson(args);
+  // A link's arguments fill the form once, and can then be edited.
+  useLayoutEffect(() => {
+    if (linked !== draft.linked) draft.update({ linked, ...(linked && edited && { value: args }) });
+  }, [name, linked]);
   const [asked, setAsked] = useState(undefined);
+  useLayoutEffect(() => setAsked(undefined), [name]);
   function run() {
-    setAsked({ typed });
-    if (args && !edited) return;
-    draft.discard(); // The link has it from here on.
+    setAsked({});
     setQuery({ query: name, args: typed });
   }
   // A refusal replaces the last answer. While the worker is away, that stays and says so.
   const answered = value !== undefined && (!error || error.code === "unavailable");
-  const status =
-    pinned === undefined
-      ? html`<${Badge} word=${connected ? "live" : "disconnected"} />`
-      : html`<span>At revision ${number(pinned)}</span>`;
+  const status = pinned !== undefined ? `revision ${number(pinned)}` : connected ? "live" : "disconnected";
   const choice = { label: "Query", names, name, onPick: (query) => setQuery({ query, args: "" }) };
   return html`<div class="sheet query">
     <${SchemaForm} ...${{ choice, description, schema, draft }} rawLabel="Arguments as JSON" onSubmit=${run}>

@@ -44,7 +44,7 @@ function Group({ state, route }) {
 function Session({ session: { role, read_only, expires_at } }) {
   const rights = read_only ? `${role}, read-only` : role;
   return html`<div class="session">
-    <small title=${rights}>Role <b>${rights}</b></small>
+    <small>Role <b>${rights}</b></small>
     ${expires_at && html`<a href=${new URL("../../logout", import.meta.url)}>Log out</a>`}
   </div>`;
 }
