@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks import kits, report, tools
 from benchmarks.cases import (
     calls,
+    checkpoints,
     databases,
     embedded,
     features,
@@ -53,6 +54,7 @@ CASES = {
     "entry-history": queries.entry_history,
     "query-warm": queries.warm,
     "query-hooks": queries.hooks,
+    "langgraph": checkpoints.conversation,
     "subscribers": subscribers.subscribers,
     "idle": footprint.idle,
     "memory": footprint.memory,

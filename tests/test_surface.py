@@ -19,6 +19,8 @@ def test_the_list_of_names_is_what_the_modules_export():
     modules = ["statekernel", "statekernel.hooks", "statekernel.drivers", "statekernel.testing"]
     modules += [m.name for m in pkgutil.iter_modules(kits.__path__, "statekernel.kits.") if m.ispkg]
     modules.append("statekernel_service")
+    adapters = "", ".claude_agent", ".langgraph", ".openai_agents"
+    modules += [f"statekernel.integrations{each}" for each in adapters]
     assert listed == {name: set(import_module(name).__all__) for name in modules}
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PACKAGES = ("kernel/statekernel", "client/statekernel_client", "service/statekernel_service")
-EXTRAS = "[mcp,postgres,redis,testing]"
+EXTRAS = "[claude-agent,langgraph,mcp,openai-agents,postgres,redis,testing]"
 PATIENCE = 900
 BUILT = shutil.ignore_patterns("node_modules", "package-lock.json")
 
@@ -43,7 +43,15 @@ def check_files(venv):
 
 def check(base, source, lowest):
     venv = base / "venv"
-    dropped = ("STATEKERNEL_", "PYTHON", "CLAUDE_", "VIRTUAL_ENV")
+    dropped = (
+        "STATEKERNEL_",
+        "PYTHON",
+        "CLAUDE_",
+        "LANGSMITH_",
+        "LANGCHAIN_",
+        "OPENAI_",
+        "VIRTUAL_ENV",
+    )
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     env["PATH"] = f"{venv}/bin:{env['PATH']}"
     env["STATEKERNEL_STATE_ROOT"] = str(base / "state")
@@ -70,6 +78,7 @@ def check(base, source, lowest):
     shutil.copy(CHECKOUT / "examples/tracker.py", base)
     shutil.copytree(CHECKOUT / "examples/typescript", base / "typescript", ignore=BUILT)
     run("npm", "pack", "--silent", CHECKOUT / "client/js")
+    shutil.copytree(CHECKOUT / "examples/frameworks", base / "frameworks")
     run("python", "uses.py", "bare")
     install(f"statekernel{EXTRAS}")  # The cure that the errors name.
     run("python", "uses.py", "extras")

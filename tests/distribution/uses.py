@@ -132,6 +132,21 @@ def a_missing_extra_names_its_cure():
             assert "Traceback" not in error, error
     error = run("python", "-c", "import statekernel.testing", works=False)
     assert "pip install 'statekernel[testing]'" in error, error
+    for name in "claude_agent", "langgraph", "openai_agents":
+        error = run("python", "-c", f"import statekernel.integrations.{name}", works=False)
+        assert f"pip install 'statekernel[{name.replace('_', '-')}]'" in error, error
+
+
+def the_adapters_keep_a_conversation():
+    """The Claude example starts Claude Code, so `make test-hosts` runs that one."""
+    from statekernel.integrations.claude_agent import SessionStore
+
+    for example in "frameworks/langgraph_chat.py", "frameworks/openai_chat.py":
+        run("python", example, "Hello")
+        assert run("python", example, "Again") == "You have said: Hello, Again\n"
+    key, entries = {"project_key": "p", "session_id": "s"}, [{"type": "user"}]
+    asyncio.run(SessionStore().append(key, entries))
+    assert asyncio.run(SessionStore().load(key)) == entries
 
 
 def the_server_drivers_load():
@@ -168,7 +183,11 @@ STAGES = {
         a_hook_runs,
         a_missing_extra_names_its_cure,
     ],
-    "extras": [the_server_drivers_load, the_generated_plugin_installs_itself_and_runs],
+    "extras": [
+        the_server_drivers_load,
+        the_adapters_keep_a_conversation,
+        the_generated_plugin_installs_itself_and_runs,
+    ],
 }
 
 if __name__ == "__main__":

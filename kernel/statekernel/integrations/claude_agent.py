@@ -1,0 +1,119 @@
+"""A session store for the Claude Agent SDK.
+
+Each transcript is an instance, named `project:session`, or `project:session:subpath`.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from threading import get_ident
+from typing import Self
+from weakref import WeakValueDictionary
+
+import statekernel as sk
+from statekernel.integrations.conversations import Conversations, name_for, to_text
+from statekernel.integrations.states import transcript
+from statekernel.integrations.states.transcript import Append, Overview, claude_transcripts
+
+try:
+    import anyio
+    from claude_agent_sdk import (
+        SessionKey,
+        SessionListSubkeysKey,
+        SessionStoreEntry,
+        SessionStoreListEntry,
+        SessionSummaryEntry,
+        fold_session_summary,
+    )
+except ImportError as error:
+    raise ImportError(f"{error}; pip install 'statekernel[claude-agent]'") from error
+
+__all__ = ["SessionStore"]
+
+_LONGEST = 48, 40, 38  # With two colons, these fill an instance's name.
+
+
+class SessionStore:
+    """Pass it as `ClaudeAgentOptions(session_store=...)`. It runs under asyncio and trio."""
+
+    def __init__(self, url: str | None = None, *, token: str | None = None) -> None:
+        self._transcripts = Conversations(claude_transcripts, url, token)
+        self._appending: WeakValueDictionary[tuple[int, str], anyio.Lock] = WeakValueDictionary()
+
+    async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
+        if entries:
+            # A fair lock for each event loop: appends that are awaited together stay in order.
+            async with self._appending.setdefault((get_ident(), _name_of(key)), anyio.Lock()):
+                await anyio.to_thread.run_sync(self._append, key, entries)
+
+    def _append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
+        texts = [(to_text(e["uuid"]) if e.get("uuid") else None, to_text(e)) for e in entries]
+        with self._transcripts.open(_name_of(key)) as store:
+            store.dispatch(Append(to_text(key), texts))
+            # If this fails, the next append takes these entries in, and so does a listing.
+            with suppress(sk.StateError):
+                seen = store.query(transcript.overview)
+                if seen.value.unsummarized:
+                    summary = to_text({} if key.get("subpath") else _summary(seen.value)["data"])
+                    store.dispatch(transcript.Summarize(summary), expected_revision=seen.cursor)
+
+    async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
+        def load() -> list[SessionStoreEntry]:
+            with self._transcripts.open(_name_of(key)) as store:
+                return list(map(json.loads, store.query(transcript.entries).value))
+
+        return await anyio.to_thread.run_sync(load) or None
+
+    async def list_sessions(self, project_key: str) -> list[SessionStoreListEntry]:
+        summaries = await self.list_session_summaries(project_key)
+        return [{"session_id": each["session_id"], "mtime": each["mtime"]} for each in summaries]
+
+    async def list_session_summaries(self, project_key: str) -> list[SessionSummaryEntry]:
+        return await anyio.to_thread.run_sync(list, map(_summary, self._children(project_key)))
+
+    async def list_subkeys(self, key: SessionListSubkeysKey) -> list[str]:
+        children = self._children(key["project_key"], key["session_id"])
+        subpaths = (json.loads(each.key)["subpath"] for each in children)
+        return await anyio.to_thread.run_sync(list, subpaths)
+
+    async def delete(self, key: SessionKey) -> None:
+        def delete(name: str) -> None:
+            # The session goes last, so an interrupted delete leaves it listed.
+            for each in *self._transcripts.names(f"{name}:"), name:
+                with self._transcripts.open(each) as store:
+                    store.delete()
+
+        await anyio.to_thread.run_sync(delete, _name_of(key))
+
+    def _children(self, *path: str) -> Iterator[Overview]:
+        """The sessions of a project, or the subagents of a session."""
+        for name in self._transcripts.names(f"{_name(*path)}:"):
+            if name.count(":") == len(path):
+                with self._transcripts.open(name) as store:
+                    overview = store.query(transcript.overview).value
+                if overview.key:  # Otherwise it was deleted since it was listed.
+                    yield overview
+
+    def close(self) -> None:
+        self._transcripts.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _name(*path: str) -> str:
+    parts = zip(path, _LONGEST, strict=False)
+    return ":".join(name_for(part, longest, colons=False) for part, longest in parts)
+
+
+def _name_of(key: SessionKey) -> str:
+    return _name(key["project_key"], key["session_id"], *filter(None, [key.get("subpath")]))
+
+
+def _summary(overview: Overview) -> SessionSummaryEntry:
+    key, data = json.loads(overview.key), json.loads(overview.summary)
+    stored = SessionSummaryEntry(session_id=key["session_id"], mtime=overview.mtime, data=data)
+    return fold_session_summary(stored, key, list(map(json.loads, overview.unsummarized)))
