@@ -184,3 +184,31 @@ def test_macos_names_its_network_file_systems(flags, kind, safe, tmp_path, monke
     )
     assert disk.file_system(str(tmp_path / "new" / "state.db")) == (kind, safe)
     assert asked == [str(tmp_path)]
+
+
+@pytest.mark.parametrize("words", [["rm"], ["prune", "--revisions", "1"]])
+def test_space_can_be_freed_on_a_full_disk_with_a_full_tail(on_a_small_disk, words):
+    on_a_small_disk(f"""
+    from pathlib import Path
+    with opened() as store:
+        while os.path.getsize(root + "/state.db") < 1_000_000:
+            store.dispatch(Add(chance.randbytes(20_000).hex()))
+            store.reset()
+    with child('''
+    import random
+    store = opened("b")
+    for n in range(16 + 48):
+        store.sibling(str(n)).dispatch(Add(random.Random(n).randbytes(60).hex()))
+    print("written")
+    input()
+    ''') as process:
+        assert process.stdout.readline() == "written\\n"
+    [(rows, size)] = sql(Path(root), "SELECT count(*), sum(length(body)) FROM sk_tail")
+    assert rows > 30 and size > 25_000, (rows, size)
+    fill()
+    status, shown = cli(*{words}, "acme.notes", "-i", "a", "--yes")
+    assert status == 0, shown
+    assert os.path.getsize(root + "/state.db") < 300_000
+    write("again")
+    assert all(len(stored(str(n))) == 1 for n in range(64)) and cli("doctor")[0] == 0
+    """)

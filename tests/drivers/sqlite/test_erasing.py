@@ -137,3 +137,23 @@ def test_what_was_deleted_without_erasing_is_in_no_backup_and_goes_with_a_prune(
     with opened("other") as store:
         store.prune()
     assert (holders(state_root), stored("other")) == ([], ["other"])
+
+
+@pytest.mark.parametrize("is_moved", [False, True], ids=["in the tail", "in a row of several"])
+@pytest.mark.parametrize("how", ["delete", "prune", "redact"])
+def test_what_a_busy_writer_stored_leaves_the_files_too(how, is_moved, state_root):
+    with sk.open(latest(), instance="a") as store:
+        for text in [*map(str, range(20)), SECRET[:1000], "later", "last"]:
+            store.dispatch(Add(text))
+        if is_moved:
+            write("moves the tail", instance="other")
+        assert holders(state_root)
+        match how:
+            case "delete":
+                store.delete()
+            case "prune":
+                store.prune(sk.Retention(revisions=1))
+            case "redact":
+                store.redact(SECRET[:1000])
+        assert eventually_gone(state_root)
+        assert list(store.read().state.items) == ([] if how == "delete" else ["last"])
