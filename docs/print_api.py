@@ -26,7 +26,8 @@ INTERNAL = {
 }
 OPENING = """# Python reference
 
-Every public name, by module. Anything else is internal. `make generate` writes this page from the docstrings.
+Every public name, by module. Anything else is internal.
+`make generate` writes this page from the docstrings.
 """
 WIDTH = 100
 

@@ -78,13 +78,15 @@ def write_store(folder, scratch):
 def dump_postgres(url):
     options = ["--inserts", "--no-owner", "--no-privileges"]
     lines = subprocess.check_output([program("pg_dump"), *options, url], text=True).splitlines()
-    return "".join(f"{line}\n" for line in lines if line and not line.startswith(("--", "\\", "SET")))
+    return "".join(
+        f"{line}\n" for line in lines if line and not line.startswith(("--", "\\", "SET"))
+    )
 
 
 def dump_redis(url):
     """The commands that make each lasting key again, with bytes as Latin-1."""
     with redis.Redis.from_url(url) as server:
-        for key in sorted(key for key in server.keys() if server.ttl(key) == -1):
+        for key in sorted(key for key in server.scan_iter() if server.ttl(key) == -1):
             match server.type(key):
                 case b"string":
                     commands = [[b"SET", key, server.get(key)]]

@@ -6,7 +6,7 @@ import signal
 import sys
 from itertools import count
 
-from drivers.notes import Add, child, items, opened, sql, stored, write
+from drivers.notes import Add, child, items, opened, sql, write
 from statekernel.drivers import sqlite
 from statekernel.drivers.base import may_upgrade
 from statekernel.drivers.sqlite import disk
@@ -62,7 +62,10 @@ def test_a_kill_between_two_writes_to_the_files_loses_nothing(state_root, tmp_pa
             *acknowledged, status = process.stdout.readline().split()
             formats.add((sql(state_root, "PRAGMA user_version")[0][0], len(acknowledged)))
             with opened() as store:
-                assert items(store)[1:] in (acknowledged, [*acknowledged, str(len(acknowledged) + 1)])
+                assert items(store)[1:] in (
+                    acknowledged,
+                    [*acknowledged, str(len(acknowledged) + 1)],
+                )
             write(*"0123456")
             with opened() as store:
                 assert (items(store), store.verify().keys) == ([*"0123456"], 7)
