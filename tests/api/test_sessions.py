@@ -100,6 +100,7 @@ def test_the_cookie_is_refused_on_every_route_that_is_not_for_a_page(worker, htt
         *(("POST", f"{on}/work/{verb}") for verb in ("release", "discard")),
         ("DELETE", f"{on}/consumers/{{name}}"),
         ("POST", f"{on}/query/{{name}}"),
+        ("POST", f"{on}/outline"),
         ("POST", "/v1/stream"),
         ("DELETE", "/v1/session"),
     }

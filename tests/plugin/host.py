@@ -7,6 +7,7 @@ import subprocess
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from string import Template
 
 from mcp import Client, StdioServerParameters
 
@@ -64,12 +65,12 @@ class Host:
         return self.run(["sh", self.plugin / "scripts/run.sh", "install"])
 
     def connect(self):
-        """As on Codex and Copilot CLI, the MCP server is not told the plugin's data folder."""
-        settings = (self.plugin / ".mcp.json").read_text()
-        settings = settings.replace("${CLAUDE_PLUGIN_ROOT}", str(self.plugin))
+        """As on Codex and Copilot CLI, the MCP server has only the variables that it asks for."""
+        settings = Template((self.plugin / ".mcp.json").read_text()).substitute(self.variables)
         [server] = json.loads(settings)["mcpServers"].values()
         self.project.mkdir(parents=True, exist_ok=True)
-        return Client(StdioServerParameters(**server, env=self.env, cwd=self.project))
+        server["env"] = self.env | server.get("env", {})
+        return Client(StdioServerParameters(**server, cwd=self.project))
 
     def add_note(self, text, once_connected=lambda: None):
         async def call():
