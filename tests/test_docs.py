@@ -73,7 +73,7 @@ def test_curl_lines_print_what_the_page_shows(page, served, start_worker, state_
 
 
 def test_the_quickstart_works_as_written(tmp_path, monkeypatch):
-    """Its `sh` blocks run, with its edits between. The `shell` block needs a server."""
+    """Its `sh` blocks run, with its edits between. The `shell` block needs a host."""
     page = PROJECT / "docs/quickstart.md"
     (first,), (edits,) = blocks(page, "python"), blocks(page, "diff")
     second = first
@@ -88,4 +88,4 @@ def test_the_quickstart_works_as_written(tmp_path, monkeypatch):
     printed = subprocess.check_output(["sh", "-ec", "\n".join(steps)], cwd=tmp_path, text=True)
     assert "pytest has both passed and failed." in printed
     assert "from version 1 to 2, as revision 3" in printed
-    assert (tmp_path / "flaky.db").exists()
+    assert re.search(r'\[\s*"pytest"\s*\]', printed)
