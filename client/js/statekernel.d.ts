@@ -17,6 +17,10 @@ export interface Revision<State> {
   state: State;
 }
 
+/**
+ * There is no state until the first arrives, nor soon after the store's last listener leaves.
+ * While `connected` is false, the last state stays and `error` says why.
+ */
 export type Snapshot<State> = Readonly<
   { connected: boolean; error: StateError | undefined } & (
     | Revision<Frozen<State>>
@@ -122,6 +126,11 @@ export interface Store<
   read<Part = unknown>(options: ReadOptions & { pointer: string }): Promise<Revision<Part>>;
   read(options?: ReadOptions): Promise<Revision<State>>;
   changes(options?: ChangesOptions): Promise<Page<Events>>;
+  /**
+   * Without a `key` it is given a random one, and is sent again under that key until `timeout`.
+   * If an attempt may have been committed, the error is `outcome-unknown` and has the `key`.
+   * A browser does not say whether a failed request was sent, so there a worker that is down gives that too.
+   */
   dispatch<Name extends keyof Events & string>(
     event: Name,
     ...rest: {} extends Events[Name]
@@ -143,13 +152,17 @@ export interface Store<
   /** Called at once, and whenever the head or the connection changes. It downloads no state. */
   watchHead(listener: (head: HeadSnapshot) => void): Unsubscribe;
   getSnapshot(): Snapshot<State>;
+  /** Commits that arrive together make one snapshot, at most one every 16 ms. Unchanged parts are shared. */
   subscribe(listener: (snapshot: Snapshot<State>) => void): Unsubscribe;
+  /** Called for each commit once and in order, after the snapshot that holds it. */
   onChange(listener: (change: Change<Events>) => void): Unsubscribe;
   /** Called when the state was replaced whole, so that `onChange` has missed commits. */
   onResync(listener: (resync: Resync) => void): Unsubscribe;
 }
 
+/** It reconnects by itself. Up to 1,000 stores with listeners and watched queries share its one stream. */
 export interface Client {
+  /** The same names give the same store. */
   store<
     State = unknown,
     Events = Record<string, unknown>,
@@ -158,6 +171,7 @@ export interface Client {
     state: string,
     instance: string,
   ): Store<State, Events, Queries>;
+  /** The answer of any JSON route. It is sent once. */
   request<Body = unknown>(
     method: string,
     path: string,
@@ -184,7 +198,11 @@ export interface TypedClient<States extends Record<keyof States, Definition>> ex
 }
 
 export interface ConnectOptions {
-  /** In Node, find this app's local worker and its token: `acme` for the state `acme.board`. */
+  /**
+   * In Node, find this app's local worker and its token: `acme` for the state `acme.board`.
+   * `url` and `token` come first, then STATEKERNEL_URL and STATEKERNEL_TOKEN. The lookup is made for
+   * each request and runs `flock` on Linux, so give a busy server `url` and `token` instead.
+   */
   app?: string;
   /** By default the worker that served the module, or else the page's origin. A page may give a path. */
   url?: string | URL;
@@ -196,6 +214,7 @@ export interface ConnectOptions {
   silence?: number;
 }
 
+/** The worker's problem, or `unavailable` if there was no answer. An aborted call rejects with its signal's reason. */
 export class StateError extends Error {
   constructor(code: string, status: number, message: string, members?: object);
   readonly code: string;
@@ -220,4 +239,5 @@ export function connect(options?: ConnectOptions): Client;
 /** The headers with which a page's own `fetch` to its worker uses the session. */
 export function sessionHeaders(): Record<string, string>;
 
+/** A new value, which shares the unchanged parts of `state`. */
 export function applyPatch<State>(state: State, patch: Iterable<Operation>): State;

@@ -286,7 +286,17 @@ class Store(Generic[S, E]):
     def redact(
         self, text: str, replacement: str = "[removed]", *, dry_run: bool = False
     ) -> Redacted:
-        """Replace a text, such as a secret, in all that is stored of the instance."""
+        """Replace a text, such as a secret, in all that is stored of the instance.
+
+        The text has 8 to 10,000 characters, and the replacement at most 256. Revisions, times, keys
+        and consumers' places stay. Cursors change from the first changed commit on. A payload is
+        changed as plain bytes, so if its format records lengths, give a replacement of equal
+        length.
+
+        It raises `InvalidInput`, and changes nothing, if the result would break the schema or make
+        two keys equal. It does the same if the text is in an idempotency key, a locator, a lease or
+        the name of an instance, a consumer, an effect or a timer's event.
+        """
         from statekernel.core.redaction.secret import Secret
 
         report = self._handle.backend().redact(Secret(text, replacement), dry_run=bool(dry_run))

@@ -1,4 +1,5 @@
 // Copies the pinned libraries and their licences into the Workbench, or into the folder given.
+// After a change to package.json, run `npm install && node copy.js` here.
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";

@@ -27,11 +27,15 @@ _SERVERS = {"postgres": Postgres, "redis": Redis}
 
 def parse():
     parser = argparse.ArgumentParser("torture", description=__doc__)
-    parser.add_argument("--seed", type=int, default=secrets.randbelow(1 << 32))
+    parser.add_argument(
+        "--seed", type=int, default=secrets.randbelow(1 << 32), help="fixes the order of faults"
+    )
     parser.add_argument("--kills", type=int, default=1000)
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--store", choices=["sqlite", *_SERVERS], default="sqlite")
-    where.add_argument("--url", help="a store that exists, in place of a temporary one")
+    where.add_argument(
+        "--url", help="a store that exists; it is never struck, and keeps the run's instances"
+    )
     parser.add_argument("--history", type=Path, help="write the history to this file")
     parser.add_argument(
         "--lose-writes", action="store_true", help="plant a fault; the run must fail"

@@ -142,6 +142,7 @@ def _stale(history):
 
 
 def queries(model):
+    """Each answer is the plain loop's, at a revision no older than anyone had already seen."""
     yield from _stale(model.history)
     answers, rankings = defaultdict(list), {}
     for record in model.all(h.Moved | h.Found):

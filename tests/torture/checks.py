@@ -11,6 +11,7 @@ from torture.roles import SUBSCRIBERS
 
 
 def durable(model):
+    """Every acknowledged event is at the revision in its receipt."""
     for call in model.answered(h.Acknowledged):
         for entry, revision in zip(call.asked.write.entries, call.answer.revisions, strict=False):
             if model.entry_at(revision) != entry:
@@ -18,6 +19,7 @@ def durable(model):
 
 
 def atomic(model):
+    """A batch is whole and contiguous, or absent. Nothing refused or unsent is stored."""
     sent = {entry for write in model.attempts for entry in write.entries}
     for entry in model.places.keys() - sent - {MIGRATED}:
         yield f"{entry} is stored, and nobody sent it"
@@ -32,6 +34,10 @@ def atomic(model):
 
 
 def ordered(model):
+    """Revisions have no gaps, and one write at most wins an expected revision.
+
+    Losers learn a true head. No write or read of the head falls behind what anyone had seen.
+    """
     winners = Counter()
     for write, calls in model.attempts.items():
         found = model.revisions_of(write.entries)
@@ -56,6 +62,7 @@ def ordered(model):
 
 
 def once(model):
+    """No event is applied twice. A key replays its first receipt, and refuses other input."""
     for entry, revisions in model.places.items():
         if len(revisions) > 1:
             yield f"{entry} was applied at each of {revisions}"
@@ -74,6 +81,7 @@ def once(model):
 
 
 def exact(model):
+    """Every read has the model's bytes, and a revision has one cursor."""
     for read in model.all(h.Read):
         expected = model.version_at(read.revision), model.checksum_at(read.revision)
         if (read.version, read.checksum) != expected:
@@ -90,6 +98,7 @@ def exact(model):
 
 
 def migration(model):
+    """It is committed once and whole. Old code is refused after it, and not before."""
     if len(found := model.revisions_of([MIGRATED])) != 1:
         yield f"the migration is at {found}"
     if model.final.checksum != model.checksum_at(model.head):
@@ -117,6 +126,7 @@ def _steps(model):
 
 
 def cursors(model):
+    """Each subscriber gets each commit once and in order, or is told of a pruned gap."""
     reached = {}
     for record, position, _ in _steps(model):
         who, revision = record.who, record.revision
@@ -134,7 +144,10 @@ def cursors(model):
 
 
 def intact(history):
-    """Needs no model, so it can say why there is none: a failed `verify` is a `Failed` too."""
+    """No call meets an unexpected error, no process crashes, and no `verify` finds a fault.
+
+    It needs no model, so it can say why there is none.
+    """
     expected = h.VERDICTS | h.UNANSWERED | {"revision-pruned"}
     only_for = {"lease-lost": "runner", "staged": "poster"}
     for record in history:
@@ -145,6 +158,8 @@ def intact(history):
 
 
 def retention(model):
+    """The newest revisions that the bound keeps are never removed, nor is any key."""
+
     def too_new(oldest, head):
         return oldest > max(0, head - KEPT + 1)
 

@@ -22,6 +22,7 @@ def _committed_as_told(model, *kinds):
 
 
 def asked(model):
+    """An effect runs or ends only if its request was committed, which happens at most once."""
     yield from _committed_as_told(model, "ask")
     for name in model.runs:
         if not model.named("ask", name):
@@ -32,6 +33,11 @@ def asked(model):
 
 
 def settled(model):
+    """Each effect has one id and exactly one outcome, which one of its runs gave.
+
+    A runner can die between its claim and its handler. So one outcome needs no run: the failure
+    that follows when the lease of the last attempt runs out.
+    """
     told = {}
     for report, calls in model.reports.items():
         for call in calls:
@@ -61,6 +67,7 @@ def settled(model):
 
 
 def leases(model):
+    """One runner holds each attempt. One report of it at most counts, none after a new claim."""
     runs, taken = defaultdict(list), Counter()
     for calls in model.runs.values():
         for call in calls:
@@ -95,7 +102,10 @@ def _may_pass(model, name, before, fact):
 
 
 def timers(model):
-    """Plays the facts in the order of their commits, keeping its own table of what is pending."""
+    """A timer commits once, never early, and before later events. A cancelled one never does.
+
+    Plays the facts in the order of their commits, keeping its own table of what is pending.
+    """
     yield from _committed_as_told(model, "schedule", "cancel")
     pending, fates = {}, {}
     for before, fact in zip([None, *model.facts], model.facts, strict=False):
@@ -122,6 +132,7 @@ def timers(model):
 
 
 def outbox(model):
+    """A staged write commits exactly once, in its poster's order, or is kept if it is rejected."""
     yield from _committed_as_told(model, "post")
     kept = {record.key: record.status for record in model.all(h.Kept)}
     places = {fact.name: place for place, fact in enumerate(model.of_kind("post"))}

@@ -77,6 +77,7 @@ def _look_and_delete(actor, copy):
 
 
 def forks(model):
+    """A fork is a whole copy or absent. It stays until it is deleted, and then stays away."""
     present = {}  # Only of the copies whose last fork or delete has an answer.
     for call in model.copies:
         copy, answer = call.asked.copy, call.answer
@@ -92,7 +93,10 @@ def forks(model):
 
 
 def backlogs(model):
-    """The commits of one step share a time, and each of these timers takes `SLOW_RING` at least."""
+    """The timers of a backlog fire in their order, and no turn holds more than 50 ms of them.
+
+    The commits of one step share a time, and each of these timers takes `SLOW_RING` at least.
+    """
     rung, steps = defaultdict(list), Counter()
     for fact in model.of_kind("ring"):
         if (order := model.sent.get(fact.name)) and order.count:

@@ -60,6 +60,7 @@ def _look(actor, planted):
 
 
 def redactions(model):
+    """An acknowledged redaction leaves its secret nowhere. One cut short is whole or absent."""
     acknowledged = {
         call.asked.copy for call in model.answered(h.Taken) if call.asked.call == "redact"
     }

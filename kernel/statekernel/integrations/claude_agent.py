@@ -34,7 +34,11 @@ _LONGEST = 48, 40, 38  # With two colons, these fill an instance's name.
 
 
 class SessionStore:
-    """Pass it as `ClaudeAgentOptions(session_store=...)`. It runs under asyncio and trio."""
+    """Pass it as `ClaudeAgentOptions(session_store=...)`. It runs under asyncio and trio.
+
+    An entry that is appended again with the same `uuid` replaces the first, so a retry adds
+    nothing.
+    """
 
     def __init__(self, url: str | None = None, *, token: str | None = None) -> None:
         self._transcripts = Conversations(claude_transcripts, url, token)

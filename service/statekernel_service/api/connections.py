@@ -2,6 +2,11 @@
 
 They hold before any token is looked at. Time is counted by one periodic check of all connections,
 so a request sets no timer, and a caller is not blamed for a time in which the loop was blocked.
+
+At the limit on their number, a new connection replaces the oldest that has shown no credential. TCP
+reports a reader's progress in steps, of about 128 KB on loopback, so a reader of less than about 5
+KB a second may count as stalled. Trailers and pipelined requests are counted in blocks, so they may
+reach 64 KiB before they are refused.
 """
 
 import asyncio

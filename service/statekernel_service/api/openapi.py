@@ -18,6 +18,10 @@ from statekernel_service.auth.policy import PUBLIC_PATHS
 _REFERENCE = "#/components/schemas/{name}"
 _LOCAL_ONLY = ("invalid-definition", "store-closed")
 _KEYED = ("/dispatch", "/batch", "/reset", "/claim", "/extend", "/fire", "/release", "/discard")
+_IF_MATCH = (
+    "ETags of reads. Refuse unless one is current. `*` always matches, and a weak tag never does. "
+    "A write whose key is known replays regardless. With `expected_revision` too, both must hold."
+)
 _WRITES_ONLY = (413, 422, 504)
 _OF_A_CONNECTION = (408, 431, 503)
 # These are statuses of HTTP itself, so no code has one as its own.
@@ -114,7 +118,7 @@ def _complete(path: str, method: str, operation: dict[str, Any], problems: dict[
         parameters.append(_header("Last-Event-ID", "The cursor to resume from."))
     is_read = path.endswith("{instance}") and method == "get"
     if is_read or CHECKS_IF_MATCH.fullmatch(path):
-        parameters.append(_header("If-Match", "ETags of reads. Refuse unless one is current."))
+        parameters.append(_header("If-Match", _IF_MATCH))
     if is_read:
         parameters.append(_header("If-None-Match", "An ETag from an earlier read."))
         answers["304"] = {"description": "The revision is the one that `If-None-Match` names."}

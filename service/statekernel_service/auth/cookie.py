@@ -2,6 +2,12 @@
 
 A browser sends a host's cookies to every port. So a page on another port must not be able to use
 this one, and the table of rights keeps a server that has seen it from doing lasting harm.
+
+The cookie alone is never enough. A browser on the worker's Linux machine must connect as the
+operating-system user who logged in. Any other must send the session's secret in
+`Statekernel-Browser`; the login puts it in `localStorage`, which no other port can read. A request
+that is not a GET or a HEAD always needs that header, which is `1` if there is no secret. A request
+with an `Authorization` header is judged by that header alone.
 """
 
 from hmac import compare_digest

@@ -6,6 +6,8 @@ credential store, under a hash that is keyed by the owner's token, until one wor
 
 Each token has its own allowance of both, so none can crowd out another or fill the credential
 store.
+
+The last 256 logouts of each token are remembered. Sessions older than those are ended too.
 """
 
 import hmac

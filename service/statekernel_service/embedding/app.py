@@ -2,6 +2,9 @@
 
 It runs on a thread and an event loop of its own, from when it is made until the process exits. So
 it needs no lifespan and no first request, and no reducer or sync runs on the program's loop.
+
+A process that is forked after `create_app`, as by `gunicorn --preload`, starts its own worker at
+its first request. Its parent fires the timers meanwhile.
 """
 
 import asyncio
@@ -37,6 +40,10 @@ def create_app(
     `url` names the storage, as for `open`. `authorize(request)`, plain or async, gives the caller's
     role, or None to refuse; without it, a caller needs a token. A definition brings the effect
     handlers that it has by now, unless some of them are given. Hook handlers may be given too.
+
+    If `authorize` raises, the request is refused: with 403 for `Forbidden` or `HTTPException(403)`,
+    with 401 for another `HTTPException` below 500, and otherwise with 503. It is not asked for
+    `/healthz` or the pages' own files, which hold no state.
     """
     served, handlers = sort_members(definitions)
     given: Any = authorize

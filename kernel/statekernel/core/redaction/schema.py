@@ -1,4 +1,7 @@
-"""Refusing a redaction whose result the app's types reject. What they rejected before may stay."""
+"""Refusing a redaction whose result the app's types reject. What they rejected before may stay.
+
+Of the revisions from before a migration, only the head is checked.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable

@@ -61,7 +61,12 @@ def _awaitable(
 
 
 class Checkpointer(BaseCheckpointSaver[Any]):
-    """Pass it as `compile(checkpointer=...)`. One serves any number of threads, sync and async."""
+    """Pass it as `compile(checkpointer=...)`. One serves any number of threads, sync and async.
+
+    `prune` keeps each namespace's latest checkpoint and what a `DeltaChannel` needs. `list(None)`
+    looks in every thread. Under an `EncryptedSerializer` equal values look different, so a process
+    stores a thread's messages once more at its first write, and other values whole at each change.
+    """
 
     def __init__(
         self,

@@ -59,7 +59,11 @@ class Outline(msgspec.Struct):
     "/outline", dependencies=[Depends(no_query)], **documented(Outline, body=OutlineRequest)
 )
 async def outline(request: Request) -> Response:
-    """A revision with its small values whole and its large ones by the page. This only reads."""
+    """A revision with its small values whole and its large ones by the page. This only reads.
+
+    A state of up to 100 kB comes whole. A large string has its first 200 characters, or 200,000 if
+    `pages` names it.
+    """
     backend, body = await read_arguments(request, OutlineRequest)
 
     def outlined(revision: Revision) -> Response:
@@ -99,7 +103,11 @@ class DiffPage(msgspec.Struct):
 
 @router.get("/diff", **documented(DiffPage))
 async def diff(request: Request, query: Annotated[DiffQuery, Query()]) -> Response:
-    """What differs between any two revisions, with the values at both."""
+    """What differs between any two revisions, with the values at both.
+
+    JSON is compared as bytes, and lists are aligned first. An added or removed object or array of
+    more than 100 kB is listed member by member.
+    """
     return await _in_turn(request, lambda: _diff(backend_of(request), query))
 
 

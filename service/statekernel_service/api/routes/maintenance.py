@@ -57,7 +57,10 @@ async def migrate(request: Request) -> Response:
 
 @router.post("/prune", **documented(Pruned, body=wire.PruneRequest))
 async def prune(request: Request) -> Response:
-    """Remove what the retention does not keep, the state's idle instances included."""
+    """Remove what the retention does not keep, the state's idle instances included.
+
+    A stopping worker ends a prune after its current step.
+    """
     backend, body = await read_arguments(request, wire.PruneRequest)
     report = await asyncio.to_thread(
         backend.prune,
@@ -127,7 +130,10 @@ class ImportQuery(BaseModel, extra="forbid"):
     **documented_text(wire.LINES),
 )
 async def export(request: Request) -> Response:
-    """The instance as JSON Lines. It is whole only if its last line is the `end` line."""
+    """The instance as JSON Lines. It is whole only if its last line is the `end` line.
+
+    A failure after the answer began ends it with a `problem` line.
+    """
     chunks = backend_of(request).export()
     return Download(chunks, {"content-type": wire.LINES}, _problem_line)
 
@@ -138,7 +144,11 @@ def _problem_line(error: StateError) -> bytes:
 
 @transfer_router.post("/v1/import", **documented(wire.Imported, body=wire.LINES))
 async def import_instances(request: Request, query: Annotated[ImportQuery, Query()]) -> Response:
-    """Store every instance in an export, or none. The worker must serve their states."""
+    """Store every instance in an export, or none. The worker must serve their states.
+
+    The body is at most 16 GiB. The worker keeps it in TMPDIR until all of it has arrived, and other
+    writers wait only while it is stored. Its states must all use one storage.
+    """
     if query.instance is not None:
         check_name(query.instance, "instance")
     _check_size(int(header(request, b"content-length") or 0))

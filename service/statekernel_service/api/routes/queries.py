@@ -19,7 +19,15 @@ router = APIRouter(prefix="/v1/states/{state}/{instance}/query/{name}", tags=["q
 
 @router.get("", **documented(QueryAnswer))
 async def query(request: Request) -> Response:
-    """Run a query, with its arguments in the query string. Repeat a parameter for a list."""
+    """Run a query, with its arguments in the query string. Repeat a parameter for a list.
+
+    A parameter's type decides how its text is read:
+
+    - A string, a date or a decimal is the text itself, so `text=12` is the string "12".
+    - A number or a boolean is written as `limit=5` or `done=true`.
+    - A list is `label=a&label=b`, or a JSON array. A record or a dict is JSON.
+    - `limit=null` and `limit=` are None. If the type also allows a string, use POST to send None.
+    """
     backend, name = backend_of(request), request.path_params["name"]
     given = query_string.parse(request.scope["query_string"])
     revision = query_string.only("revision", given.pop("revision")) if "revision" in given else None
@@ -46,6 +54,8 @@ async def query_stream(request: Request) -> Response:
     """Watch a query: an `answer` event at once, and another whenever the value changes.
 
     A failure ends the stream with a `problem` event.
+
+    There is nothing to resume: a new stream starts with the current answer.
     """
     backend, name = backend_of(request), request.path_params["name"]
     given = query_string.parse(request.scope["query_string"])

@@ -196,7 +196,19 @@ async def _faults_of(engine: Engine) -> list[str]:
 
 @router.get("/metrics", **documented_text(MEDIA_TYPE))
 async def metrics(request: Request) -> Response:
-    """The worker's figures, for Prometheus."""
+    """The worker's figures, for Prometheus.
+
+    Only the states that the caller may read are shown. Writes that go straight to the store, and
+    requests refused before they are decoded, are not counted.
+
+    - `statekernel_writes_total`: writes by `state` and `outcome`, which is `committed`, `replayed`,
+      `skipped` or an error code.
+    - `statekernel_commits_total`: the commits that those writes made, without those of timers.
+    - `statekernel_write_seconds`: a histogram, from the decoded request to its outcome.
+    - `statekernel_subscribers`: open streams and long polls.
+    - `statekernel_runtime_info`, `statekernel_state_info`: the worker, and each definition.
+    - `process_*`: memory, CPU time and open files, on Linux.
+    """
     may_read, text = caller_of(request).may_read, request.app.state.metrics.render()
     text = _SERIES_OF_A_STATE.sub(lambda line: line[0] if may_read(line[1].decode()) else b"", text)
     return Response(text, media_type=MEDIA_TYPE)

@@ -64,6 +64,8 @@ async def stream(request: Request, query: Annotated[StreamQuery, Query()]) -> Re
     With no cursor: a `snapshot` event, then `change` events. With a cursor that was pruned or is
     from another history: `resync` (a snapshot and the reason), then `change` events. A failure
     ends the stream with a `problem` event.
+
+    An idle stream carries a comment every 15 s.
     """
     backend = backend_of(request)
     after = (header(request, b"last-event-id") or b"").decode("latin-1") or query.after
@@ -200,6 +202,9 @@ async def shared_stream(request: Request) -> Response:
     events after it are that instance's, or the `answer` events if it names a `query`, or the `head`
     events if it asks for those. A `dropped` event has the `index` of one that cannot be followed,
     and its `problem`. A `problem` event ends the whole stream.
+
+    An item needs the same rights as its own stream would. To resume, or to change the list, send it
+    again with each instance's last cursor as `after`. An item with a `query` takes no `after`.
     """
     body = await read_body(request, _DECODER, _BUDGETS, "event_bytes", _BUDGETS.event_bytes)
     return EventStream(_merged(request, body))

@@ -101,7 +101,11 @@ async def pending(request: Request, query: Annotated[PendingQuery, Query()]) -> 
 
 @router.post("/claim", dependencies=_NO_QUERY, **documented(ClaimReceipt, body=ClaimRequest))
 async def claim(request: Request) -> Response:
-    """Lease the effect that has been due longest."""
+    """Lease the effect that has been due longest.
+
+    A claim that is sent again under its key gives the same lease. Without a key, a claim whose
+    answer is lost uses up an attempt, and the effect waits for that lease to end.
+    """
     backend, body = await _read(request, ClaimRequest)
     waiting = Deadline(body.wait)
     while (receipt := await _commit(request, backend, body)).skipped and waiting.remaining():
@@ -118,13 +122,21 @@ async def extend(request: Request) -> Response:
 
 @router.post("/resolve", dependencies=_NO_QUERY, **documented(wire.Receipt, body=ResolveRequest))
 async def resolve(request: Request) -> Response:
-    """End an attempt. The same outcome again replays, and another one conflicts."""
+    """End an attempt. The same outcome again replays, and another one conflicts.
+
+    After an `error` the effect is tried again, if `retry` and its attempts allow. A lease that has
+    run out still counts until the effect is claimed again, settled or discarded. After that,
+    `extend` and `resolve` are `lease-lost`.
+    """
     return await _act(request, ResolveRequest)
 
 
 @router.post("/fire", dependencies=_NO_QUERY, **documented(wire.Receipt, body=FireRequest))
 async def fire(request: Request) -> Response:
-    """Commit the timers that are due, as any write would."""
+    """Commit the timers that are due, as any write would.
+
+    The receipt is `skipped`, and names the head after those commits.
+    """
     return await _act(request, FireRequest)
 
 

@@ -34,7 +34,11 @@ _RESET = msgspec.json.Decoder(wire.ResetRequest)
 
 @router.post("/dispatch", **documented(wire.Receipt, body=wire.DispatchRequest))
 async def dispatch(request: Request) -> Response:
-    """Run the reducer on one event and commit what it leaves."""
+    """Run the reducer on one event and commit what it leaves.
+
+    The body may be about 6 times the `event_bytes` budget, as budgets measure compact JSON. Writes
+    that arrive together share one transaction and one sync.
+    """
     backend = backend_of(request)
     budgets = backend.defined().budgets
     body = await read_event_body(request, budgets, _DISPATCH)
@@ -45,7 +49,10 @@ async def dispatch(request: Request) -> Response:
 
 @router.post("/batch", **documented(wire.Receipts, body=wire.BatchRequest))
 async def batch(request: Request) -> Response:
-    """Commit several events, all or none."""
+    """Commit several events, all or none.
+
+    The body may be 4 times the `state_bytes` budget.
+    """
     backend = backend_of(request)
     budgets = backend.defined().budgets
     body = await read_body(request, _BATCH, budgets, "state_bytes", _large_body(budgets))
@@ -56,7 +63,10 @@ async def batch(request: Request) -> Response:
 
 @router.post("/reset", **documented(wire.Receipt, body=wire.ResetRequest))
 async def reset(request: Request) -> Response:
-    """Commit a new revision that holds the initial state, or the one given."""
+    """Commit a new revision that holds the initial state, or the one given.
+
+    Pending effects and timers are dropped. The body may be 4 times the `state_bytes` budget.
+    """
     backend = backend_of(request)
     budgets = backend.defined().budgets
     body = await read_body(request, _RESET, budgets, "state_bytes", _large_body(budgets))
@@ -67,7 +77,10 @@ async def reset(request: Request) -> Response:
 
 @router.post("/preview", **documented(Preview, body=wire.PreviewRequest))
 async def preview(request: Request) -> Response:
-    """What one event would do. To commit it, dispatch it with `cursor` as `expected_revision`."""
+    """What one event would do. To commit it, dispatch it with `cursor` as `expected_revision`.
+
+    Nothing is committed or kept, and timers that are due do not fire.
+    """
     backend = backend_of(request)
     budgets = backend.defined().budgets
     body = await read_event_body(request, budgets, _PREVIEW)

@@ -38,7 +38,11 @@ def tail(
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
-    """Print the last commits, then each new one as it is made."""
+    """Print the last commits, then each new one as it is made.
+
+    With --consumer, a page is acknowledged once it is printed, so an interrupted page is printed
+    again. A new consumer starts at --after, or else at the oldest revision.
+    """
     start, forever = position(after, "--after"), Deadline(inf)
     if consumer is not None:
         check_name(consumer, "consumer")
@@ -71,7 +75,11 @@ def wait(
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
-    """Wait for a revision or a value; with neither, for the next commit."""
+    """Wait for a revision or a value; with neither, for the next commit.
+
+    It sees every commit, so it notices a value that lasts for one revision. If the instance is not
+    stored, it waits for it to appear.
+    """
     if equals is not None and pointer is None:
         raise InvalidInput("--equals needs --pointer")
     if pointer is not None:

@@ -35,7 +35,11 @@ def open(
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
-    """Log a browser in to the Workbench, or to your own page."""
+    """Log a browser in to the Workbench, or to your own page.
+
+    The link works once, for two minutes. A sandboxed browser, such as a snap, may be unable to read
+    the file in TMPDIR that leads to it; open the printed link instead. The worker needs a TCP port.
+    """
     target = connect.configured_target(url)
     worker = (target.url if target and (url or target.is_worker) else running_worker(app)).rstrip(
         "/"

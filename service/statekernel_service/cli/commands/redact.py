@@ -31,7 +31,11 @@ def redact(
     url: options.Url = None,
     as_json: options.Json = False,
 ) -> None:
-    """Replace the text on standard input, such as a secret, in all that an instance stores."""
+    """Replace the text on standard input, such as a secret, in all that an instance stores.
+
+    White space around the text is dropped. A terminal gives one line, so pipe a text of several
+    lines. The result is checked against the schema only with --module or a worker.
+    """
     if every and instance is not None:
         raise InvalidInput("pass --all or --instance, not both")
     with SelectedState(state, instance, url, module) as selected:
