@@ -50,7 +50,15 @@ P = ParamSpec("P")
 
 
 class AsyncStore(Generic[S, E]):
-    """Made by `open_async`. Each call is documented on `Store`."""
+    """A store for asyncio, made by `open_async`. It has the same calls as `Store`, awaited.
+
+    So do the objects that `work`, `consumer` and `prepare` return. The differences are:
+
+    - `watch`, `watch_query` and `stream_payload` are used with `async for`.
+    - `sibling` is not awaited.
+    - `watch` without `after` blocks the event loop while it reads the head.
+    - `put_payload` reads its source on another thread.
+    """
 
     def __init__(self, handle: Handle[S, E]) -> None:
         self._handle = handle
@@ -262,5 +270,8 @@ def open_async(
     outbox: bool = False,
     by: str | None = None,
 ) -> AsyncStore[S, E]:
-    """As `open`, for asyncio. Use the result with `async with`, await it, or use it as it is."""
+    """Like `open`, for asyncio. Use the store with `async with`, or end with `await close()`.
+
+    Awaiting the result is allowed, and not needed.
+    """
     return AsyncStore(open_handle(definition, instance, url, token, outbox, by=by))

@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 
 class Consumer:
-    """Made by `Store.consumer`. What is not acknowledged is delivered again, and is not pruned.
+    """A named reader of the history that remembers its place. `Store.consumer` makes it.
 
-    An instance can have 64 consumers.
+    A change that is not acknowledged is delivered again, and is never pruned. An instance can have
+    64 consumers.
     """
 
     def __init__(
@@ -26,18 +27,18 @@ class Consumer:
         self._store, self._handle = store, handle
         start = position(after, "after")
         self.status: ConsumerStatus = handle.backend().open_consumer(name, start)
-        """As of its opening, or of the last `ack`."""
+        """Its position when it was opened, or after its last `ack`."""
 
     def changes(self, *, limit: int = 100) -> Page:
-        """The first changes that are not acknowledged."""
+        """Return the first changes that are not acknowledged."""
         return self._store.changes(after=self._cursor(), limit=limit)
 
     def watch(self, *, timeout: float | None = None) -> Iterator[Change]:
-        """The changes that are not acknowledged, then live ones."""
+        """Yield the changes that are not acknowledged, then new ones as `Store.watch` does."""
         return self._store.watch(after=self._cursor(), timeout=timeout)
 
     def ack(self, through: Change | Page | At) -> None:
-        """Record, durably, that everything up to and including this is dealt with."""
+        """Acknowledge every change up to and including this one. The revision does not change."""
         at = through.cursor if isinstance(through, Change | Page) else through
         place = parse_position(at, "what is acknowledged")
         self.status = self._handle.backend().ack(self.status.name, place)

@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 
 
 class StateError(Exception):
-    """The base of every statekernel failure. Keyword details become attributes."""
+    """The base class of every statekernel error."""
 
     code: ClassVar[str] = "unavailable"
+    """The class's name in the form `revision-conflict`. It is the same over HTTP."""
     status: ClassVar[int] = 503
+    """The HTTP status that a worker answers with."""
 
     def __init__(self, message: str, **details: Any) -> None:
         super().__init__(message)
@@ -23,7 +25,7 @@ class StateError(Exception):
 
     @property
     def details(self) -> dict[str, Any]:
-        """The members that this error adds to its HTTP problem document."""
+        """The attributes that this kind of error adds, such as `head`, by name."""
         declared = BY_CODE[self.code].__annotations__
         return {name: value for name, value in vars(self).items() if name in declared}
 
@@ -53,20 +55,23 @@ class UnknownState(StateError):
 
 
 class NotFound(StateError):
-    """The instance has no such payload, consumer or pending work, or the folder no such file."""
+    """There is no such payload, consumer, effect, timer or file."""
 
     code, status = "not-found", 404
 
 
 class RevisionUnknown(StateError):
-    """The revision lies beyond the head."""
+    """The revision does not exist yet. `head` is the newest one."""
 
     code, status = "revision-unknown", 404
     head: int
 
 
 class RevisionConflict(StateError):
-    """`expected_revision` is not the head; or, from a reducer, what `key` names has changed."""
+    """`expected_revision` is not the head. `head` and `cursor` say what the head is.
+
+    A reducer can raise it too. Then `key` names the entry that has changed.
+    """
 
     code, status = "revision-conflict", 409
     head: int | None = None
@@ -75,14 +80,14 @@ class RevisionConflict(StateError):
 
 
 class IdempotencyConflict(StateError):
-    """The key was first used with other input."""
+    """The key was first used for a different write."""
 
     code, status = "idempotency-conflict", 409
     key: str
 
 
 class LeaseLost(StateError):
-    """The effect was claimed again, settled or discarded since this lease was given."""
+    """The effect was claimed again, finished or discarded since you claimed it."""
 
     code, status = "lease-lost", 409
 
@@ -100,27 +105,27 @@ class VersionMismatch(StateError):
 
 
 class MigrationMissing(StateError):
-    """Today's schema does not hold what is stored, and no migration leads there."""
+    """The stored value at `path` does not fit the schema, and no migration converts it."""
 
     code, status = "migration-missing", 409
     path: str = "$"
 
 
 class LifetimeMismatch(StateError):
-    """The storage at hand cannot give the definition's lifetime."""
+    """The storage cannot give the definition's lifetime."""
 
     code, status = "lifetime-mismatch", 409
 
 
 class RevisionPruned(StateError):
-    """Retention has removed the revision."""
+    """Retention has removed the revision. `oldest` is the oldest one that is kept."""
 
     code, status = "revision-pruned", 410
     oldest: int
 
 
 class BudgetExceeded(StateError):
-    """Input or state is past one of the definition's `Budgets`."""
+    """An input or the state is too large. `budget` names the field of `Budgets`."""
 
     code, status = "budget-exceeded", 413
     budget: str | None = None
@@ -128,14 +133,17 @@ class BudgetExceeded(StateError):
 
 
 class InvalidEvent(StateError):
-    """The event is unknown, or its payload does not fit its type."""
+    """The event is unknown, or its value at `path` does not fit its type."""
 
     code, status = "invalid-event", 422
     path: str = "$"
 
 
 class Rejected(StateError):
-    """Raised by a reducer to refuse an event. `data` reaches the caller in its JSON form."""
+    """Raise it in a reducer to refuse an event, or in a query to refuse its arguments.
+
+    The caller gets the message, and `data` in its JSON form.
+    """
 
     code, status = "rejected", 422
     data: Any = None
@@ -148,20 +156,20 @@ class Rejected(StateError):
 
 
 class ReducerFailure(StateError):
-    """The reducer raised. In the process that ran it, `__context__` is what it raised."""
+    """The reducer or a query raised. In the process that ran it, `__context__` is the exception."""
 
     code, status = "reducer-failure", 500
 
 
 class InvalidState(StateError):
-    """The reducer left a state or a reply that would not come back as it was left."""
+    """The reducer or a query gave a value that cannot be stored unchanged. `path` locates it."""
 
     code, status = "invalid-state", 500
     path: str
 
 
 class MigrationFailure(StateError):
-    """A migration step raised, or gave something that the schema does not hold."""
+    """A migration raised, or its result does not fit the schema."""
 
     code, status = "migration-failure", 500
 
@@ -199,7 +207,7 @@ class Staged(StateError):
 
 
 class InvalidDefinition(StateError):
-    """`define_state` was given something that cannot be stored faithfully."""
+    """`define_state` got a type or an option that it cannot use."""
 
     code, status = "invalid-definition", 500
 

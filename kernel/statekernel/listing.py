@@ -17,6 +17,8 @@ from statekernel.handle import off_loop
 
 
 class Instance(msgspec.Struct, frozen=True):
+    """A stored instance, as `instances` lists it, with its newest revision."""
+
     name: str
     revision: int
     updated_at: datetime
@@ -29,10 +31,10 @@ def instances(
     url: str | None = None,
     token: str | None = None,
 ) -> Iterator[Instance]:
-    """The stored instances whose names start with `prefix`, by name, where `open` would look.
+    """List a state's stored instances whose names start with `prefix`, sorted by name.
 
-    They are listed when this is called, so the loop may write or delete. A damaged instance hides
-    no other: `Corrupt` is raised after the last of them.
+    `url` and `token` are as for `open`. The list is made at the call, so your loop may write or
+    delete. If an instance is damaged, `Corrupt` is raised after all the others were yielded.
     """
     open_database, _ = connect.locate(definition, url, token)
     if prefix != "":
@@ -50,7 +52,7 @@ async def instances_async(
     url: str | None = None,
     token: str | None = None,
 ) -> AsyncIterator[Instance]:
-    """As `instances`, for `async for`."""
+    """Like `instances`, for `async for`."""
     for each in await off_loop(instances, definition, prefix=prefix, url=url, token=token):
         yield each
 

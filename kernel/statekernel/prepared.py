@@ -19,6 +19,7 @@ class _Tried(Generic[S]):
         self.cursor: str = preview.cursor
         """The head that the event was tried on."""
         self.skipped: bool = preview.skipped
+        """Whether the reducer called `ctx.skip`."""
         self.reply: Any = preview.reply
         self.patch: list[dict[str, Any]] = preview.patch
         self.effects: list[PendingEffect] = preview.effects
@@ -37,16 +38,16 @@ class _Tried(Generic[S]):
 
 
 class Prepared(_Tried[S]):
-    """Made by `Store.prepare`.
-
-    `commit` runs the reducer again. Generated ids stay the same, except in an instance's first
-    commit and across a pending migration.
-    """
+    """What an event would do. `Store.prepare` makes it. Drop it if you decide not to commit."""
 
     def commit(
         self, *, key: str | None = None, timeout: float | None = None, by: str | None = None
     ) -> Receipt[S]:
-        """Dispatch the event as it was prepared, provided that the head is still `cursor`."""
+        """Dispatch the event. Raises `RevisionConflict` if the head is no longer `cursor`.
+
+        The reducer runs again. Effects and timers keep the ids shown here, except in an instance's
+        first commit and across a pending migration.
+        """
         return self._handle.receipts(self._handle.backend().write(self._write(key, timeout, by)))[0]
 
 

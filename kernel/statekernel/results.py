@@ -71,7 +71,7 @@ class QueryCall:
 
 
 class Answer(Generic[T_co]):
-    """What a query gave, and the revision that it saw."""
+    """What a query returned, and the revision that it saw."""
 
     def __init__(self, call: QueryCall, answer: QueryAnswer) -> None:
         self._call = call
@@ -87,7 +87,7 @@ class Answer(Generic[T_co]):
 
     @cached_property
     def value(self) -> T_co:
-        """The caller's own copy."""
+        """The query's result. It is your own copy."""
         try:
             value: T_co = self._call.decode(self._answer.value)
         except CodecError as mismatch:
@@ -119,12 +119,12 @@ class Snapshot(Generic[S]):
 
     @property
     def version(self) -> int:
-        """The version that `json` was committed under."""
+        """The definition's version when this revision was committed."""
         return self._revision.version
 
     @cached_property
     def state(self) -> S:
-        """The caller's own copy, migrated in memory to the definition's version."""
+        """Your own copy of the state, migrated in memory to the definition's version."""
         document = migrated(self._definition, self._revision)
         return self._definition.state_codec.decode(document)
 
@@ -142,7 +142,7 @@ class Snapshot(Generic[S]):
     def query(self, query: str, /, *args: Any, **kwargs: Any) -> Answer[Any]: ...
 
     def query(self, query: object, /, *args: Any, **kwargs: Any) -> Answer[Any]:
-        """As `Store.query`, at this revision. It runs in this process."""
+        """Like `Store.query`, but at this revision. The query runs in this process."""
         call = QueryCall(self._definition, query, args, kwargs)
         return Answer(call, answer_at(self._definition, self._revision, call.name, call.args))
 
@@ -152,7 +152,7 @@ class Snapshot(Generic[S]):
 
 
 class Receipt(Generic[S]):
-    """The answer to a write."""
+    """What a write returns."""
 
     def __init__(self, definition: Definition[S, Any], outcome: Outcome) -> None:
         self._definition = definition
@@ -160,7 +160,7 @@ class Receipt(Generic[S]):
 
     @property
     def revision(self) -> int:
-        """The revision that the write made; if it was skipped, the head that it saw."""
+        """The revision that the write made. For a skipped write, the head that it saw."""
         return self._outcome.revision
 
     @property
@@ -169,11 +169,12 @@ class Receipt(Generic[S]):
 
     @property
     def replayed(self) -> bool:
-        """Whether the key was known, so that this is the first receipt again."""
+        """Whether the key was used before, so that nothing new was committed."""
         return self._outcome.replayed
 
     @property
     def skipped(self) -> bool:
+        """Whether the reducer called `ctx.skip`, so that nothing was committed."""
         return self._outcome.skipped
 
     @cached_property
@@ -182,6 +183,7 @@ class Receipt(Generic[S]):
         return raw.parse(self._outcome.reply or b"null")
 
     def reply_as(self, kind: type[T]) -> T:
+        """Return the reply as this type. Raises `InvalidInput` if it does not fit."""
         try:
             reply: T = codec_for(kind).decode(self._outcome.reply or b"null")
         except CodecError as mismatch:
@@ -200,7 +202,7 @@ class Receipt(Generic[S]):
 
 
 def to_json(state: object) -> bytes:
-    """Any state, or any part of one, as compact JSON."""
+    """Encode a state, or any part of one, as compact JSON."""
     if fields_of(type(state)) is not None:
         # A record that fits its own type is checked in C; any other value needs a walk.
         with suppress(CodecError, NameError, TypeError, ValueError):

@@ -46,7 +46,7 @@ _LONGEST_CLAIM, _LONGEST_BUSY = 5.0, 600.0
 
 
 class EffectHandler(msgspec.Struct, frozen=True, eq=False, weakref=True):
-    """Made by `effect_handler`. Calling it calls the function."""
+    """A function that `effect_handler` has marked. Calling it calls the function."""
 
     definition: Definition[Any, Any]
     name: str
@@ -62,12 +62,13 @@ _marked: WeakSet[EffectHandler] = WeakSet()
 def effect_handler(
     definition: Definition[Any, Any], name: str
 ) -> Callable[[Function], EffectHandler]:
-    """Have a function, plain or async, carry out the effects of this name.
+    """A decorator that makes a function, plain or async, the handler of one kind of effect.
 
-    What it returns is the result. An exception fails the attempt, and `Rejected` the effect.
+    The function takes a `Claim`, and returns the effect's result. If it raises `Rejected`, the
+    effect fails. Any other exception fails only the attempt, and is recorded as its type, file and
+    line, never its message.
 
-    Each attempt has its own thread, and an async handler its own event loop. An exception is
-    recorded as its type, file and line, never its message.
+    Each attempt has its own thread, and an async handler its own event loop.
     """
     given: Any = definition
     if not isinstance(given, Definition):
@@ -275,10 +276,10 @@ def run_effects(
     until: Callable[[S], object] | None = None,
     stop: threading.Event | None = None,
 ) -> None:
-    """Run the store's effects that have a handler here, at most `concurrency` at a time.
+    """Run one instance's effects with these handlers, at most `concurrency` at a time.
 
-    It claims no more once `until(state)` is true or `stop` is set, and returns when the handlers
-    that are running have ended.
+    It blocks until `until(state)` is true or `stop` is set, and then waits for the running handlers
+    to end.
 
     Up to half of the threads are kept for handlers that have nothing running, so that one handler
     which hangs does not hold up the others.

@@ -42,9 +42,10 @@ def current_scope() -> Scope | None:
 
 @contextmanager
 def request_scope() -> Iterator[None]:
-    """Inside, all head reads of an instance give one revision, moved on only by writes made inside.
+    """A `with` block in which every read of an instance sees the same revision.
 
-    States with `lifetime="request"` live here. A nested scope starts afresh.
+    Only writes made inside the block move that revision on. A state with `lifetime="request"` lasts
+    until the block ends. A nested block starts afresh.
     """
     scope = Scope()
     token = _current.set(scope)

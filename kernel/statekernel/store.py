@@ -50,17 +50,23 @@ P = ParamSpec("P")
 
 
 class Store(Generic[S, E]):
-    """Made by `open`. Threads may share it, and it reconnects after a `fork`."""
+    """One instance of one state. `open` makes it, and a `with` block closes it.
+
+    Threads may share a store, and it reconnects after `os.fork`. Any argument that takes a revision
+    also takes a cursor.
+    """
 
     def __init__(self, handle: Handle[S, E]) -> None:
         self._handle = handle
 
     @property
     def definition(self) -> Definition[S, E]:
+        """The definition that the store was opened with."""
         return self._handle.definition
 
     @property
     def instance(self) -> str:
+        """The instance's name."""
         return self._handle.address.instance
 
     def dispatch(
@@ -74,12 +80,17 @@ class Store(Generic[S, E]):
         stage: bool = True,
         by: str | None = None,
     ) -> Receipt[S]:
-        """Run the reducer and commit what it leaves; return once that is synced.
+        """Run the reducer on an event, and commit the next revision. Returns once that is on disk.
 
-        The same `key` with the same event returns the first receipt. With `expected_revision`, a
-        revision or a cursor, the write is refused unless that is still the head. Without `stage`,
-        it never waits in an outbox: use that for an event whose reply the caller must get.
-        `by` is recorded with the commit, as who made it.
+        Raises `Rejected` if the reducer refuses the event, and nothing is committed.
+
+        - `key` makes a retry safe. The same key and event return the first receipt and commit
+          nothing. The same key with another event raises `IdempotencyConflict`.
+        - `expected_revision` raises `RevisionConflict` unless that revision is still the head.
+        - `with_state` puts the new state in the receipt.
+        - `timeout` replaces the `seconds` budget for this call.
+        - `stage=False` keeps the write out of the outbox. Use it when you need the reply.
+        - `by` is a label for who made the commit.
         """
         handle = self._handle
         write = handle.events((event,), key, expected_revision, with_state, timeout, by)
@@ -95,7 +106,7 @@ class Store(Generic[S, E]):
         timeout: float | None = None,
         by: str | None = None,
     ) -> list[Receipt[S]]:
-        """Commit all of the events or none, with a revision and a receipt for each."""
+        """Commit all of the events, or none. Each event gets its own revision and receipt."""
         handle = self._handle
         write = handle.events(events, key, expected_revision, False, timeout, by)
         return handle.receipts(handle.backend().write(write))
@@ -109,13 +120,20 @@ class Store(Generic[S, E]):
         timeout: float | None = None,
         by: str | None = None,
     ) -> Receipt[S]:
-        """Commit a new revision that holds `state`, or else the initial state. History stays."""
+        """Commit a new revision that holds `state`, or else the initial state.
+
+        The history stays. Pending effects and timers are dropped.
+        """
         handle = self._handle
         write = handle.reset(state, key, expected_revision, timeout, by)
         return handle.receipts(handle.backend().write(write))[0]
 
     def read(self, *, revision: At | None = None) -> Snapshot[S]:
-        """The head, or an exact revision."""
+        """Return the state at the head, or at `revision`.
+
+        Raises `RevisionPruned` if that revision was removed, and `RevisionUnknown` if it does not
+        exist yet.
+        """
         return self._handle.read(revision)
 
     @overload
@@ -125,9 +143,10 @@ class Store(Generic[S, E]):
     def part(self, *path: str | int, kind: Any = Any, revision: At | None = None) -> Any: ...
 
     def part(self, *path: str | int, kind: Any = Any, revision: At | None = None) -> Any:
-        """One part of what `read` would give, at that part's cost: `part("tasks", "a", kind=Task)`.
+        """Return one part of the state, and decode only that: `part("tasks", "a", kind=Task)`.
 
-        The path is of names in the state's JSON. None if nothing is there, or `null`.
+        The path has the names and positions of the state's JSON. Returns `None` if nothing is
+        there. Raises `InvalidInput` if the part does not fit `kind`.
         """
         return self._handle.part(path, kind, revision)
 
@@ -142,10 +161,10 @@ class Store(Generic[S, E]):
     def query(self, query: object, /, *args: Any, **kwargs: Any) -> Answer[Any]:
         """Run one of the definition's queries on the head: `query(ready, limit=5).value`.
 
-        Given the query's name instead of its function, the value is in its JSON form.
+        Pass the query's function to get a typed value, or its name to get the value's JSON form.
 
-        An unexpected exception in the query raises `ReducerFailure`, and a result that does not fit
-        the declared type raises `InvalidState`.
+        An unexpected exception in the query raises `ReducerFailure`. A result that does not fit the
+        declared type raises `InvalidState`.
         """
         return self._handle.query(QueryCall(self._handle.definition, query, args, kwargs))
 
@@ -162,10 +181,11 @@ class Store(Generic[S, E]):
     def watch_query(
         self, query: object, /, *args: Any, **kwargs: Any
     ) -> Generator[Answer[Any], None, None]:
-        """An answer at once, and another whenever the value changes. A burst may give just one.
+        """Yield a query's answer now, and again whenever its value changes.
 
-        It goes on across a worker's restart. It ends with an error if the query fails or the store
-        is closed. In a hook, it ends when the hook's time is up.
+        A burst of commits may give only the latest answer. The loop survives a worker's restart. It
+        raises if the query fails or the store is closed. In a hook, it ends when the hook's time is
+        up.
         """
         call = QueryCall(self._handle.definition, query, args, kwargs)
         return self._handle.answers(call, self._time_left())
@@ -182,93 +202,104 @@ class Store(Generic[S, E]):
         newest_first: bool = False,
         path: str | None = None,
     ) -> Page:
-        """A page of history: from revision 0 on, or with `newest_first` from the head back.
+        """Return a page of history, oldest first unless `newest_first` is set.
 
-        With `path`, only the commits that changed something at, under or above that JSON pointer.
+        The page has the commits between `after` and `before`, and neither of those two. `limit` can
+        be up to 10,000. If the instance was pruned, give `after` or `newest_first`.
 
-        A page holds at most 10,000 changes. The first call with `path` builds an index of the
-        instance's history, which later calls reuse. If the instance was pruned, give `after` or
-        `newest_first`.
+        `path` is a JSON pointer, such as `/tasks/a`. It selects the commits that changed something
+        at, under or above that place. The first such call builds an index, which later calls reuse.
         """
         return self._handle.backend().changes(page_query(after, before, limit, newest_first, path))
 
     def watch(self, *, after: At | None = None, timeout: float | None = None) -> Iterator[Change]:
-        """Every commit after `after`, or else after the head at this call: once each, in order.
+        """Yield each new commit once, in order. With `after`, start after that revision.
 
-        It ends after `timeout` seconds with no commit. A gap is never passed over: it raises
-        `RevisionPruned` or `CursorInvalid`.
+        The loop ends after `timeout` seconds without a commit. It never skips a commit: if one is
+        gone, it raises `RevisionPruned` or `CursorInvalid`.
         """
         pages = self._handle.follower(after, timeout).pages(self._handle.backend)
         return (change for page in pages for change in page)
 
     def prepare(self, event: E | Event, *, by: str | None = None) -> Prepared[S]:
-        """The patch, reply and work that the event would give. Nothing is committed."""
+        """Return the patch, reply and work that an event would give. Nothing is committed."""
         from statekernel.prepared import Prepared
 
         return Prepared(self._handle, event, by)
 
     @property
     def work(self) -> Work[S]:
-        """The pending effects and timers."""
+        """The calls for the instance's pending effects and timers."""
         from statekernel.work import Work
 
         return Work(self._handle)
 
     def consumer(self, name: str, *, after: At | None = None) -> Consumer:
-        """Open a durable cursor. A new one starts after `after`, or else with all that is kept."""
+        """Open the consumer with this name, or create it.
+
+        A new consumer starts after `after`, or else at the oldest commit that is kept.
+        """
         from statekernel.consumer import Consumer
 
         return Consumer(self, self._handle, name, after)
 
     def consumers(self) -> list[ConsumerStatus]:
+        """List the instance's consumers, with how far each has read."""
         return self._handle.backend().consumers()
 
     def put_payload(self, source: Source) -> PayloadRef:
-        """Store up to 256 MiB, and once it is synced give a reference for this instance."""
+        """Store a value of up to 256 MiB outside the state, and return a reference to it.
+
+        It returns once the value is on disk. The revision does not change.
+        """
         from statekernel import payloads
 
         return payloads.put(self._handle.backend(), source)
 
     def load_payload(self, ref: Wanted) -> bytes:
-        """All of a payload, verified."""
+        """Return a whole payload. `ref` is a `PayloadRef`, its JSON form, or its locator.
+
+        Raises `NotFound` if this instance does not hold the payload, and `Corrupt` if it is
+        damaged.
+        """
         whole = BytesIO()  # Joining the chunks would hold them twice.
         whole.writelines(self.stream_payload(ref))
         return whole.getvalue()
 
     def stream_payload(self, ref: Wanted) -> Generator[bytes, None, None]:
-        """A payload in chunks. A damaged one raises `Corrupt` instead of being yielded."""
+        """Like `load_payload`, but yield the payload in chunks."""
         from statekernel import payloads
 
         return payloads.stream(self._handle.backend(), self._handle.address, ref)
 
     def delete_payload(self, ref: Wanted) -> bool:
-        """Remove a payload now, even if something refers to it. Gives whether it was stored."""
+        """Remove a payload now, even if something refers to it. Returns whether it was stored."""
         from statekernel import payloads
 
         return payloads.delete(self._handle.backend(), ref)
 
     def inline_or_put(self, value: AnyStr) -> AnyStr | PayloadRef:
-        """The value itself if it is under 50 KiB, or else a reference to it."""
+        """Return the value itself if it is under 50 KiB. Otherwise store it as a payload."""
         from statekernel import payloads
 
         return value if payloads.is_small(value) else self.put_payload(value)
 
     def inline_or_load(self, held: AnyStr | Wanted, kind: type[AnyStr]) -> AnyStr:
-        """The `str` or the `bytes` that `inline_or_put` was given."""
+        """Return the value that `inline_or_put` was given. `kind` is `str` or `bytes`."""
         from statekernel import payloads
 
         value = held if isinstance(held, (str, bytes)) else self.load_payload(held)
         return payloads.as_kind(value, kind)
 
     def info(self) -> Info:
-        """Where the instance lives, which rule chose that, and anything degraded."""
+        """Report where the instance is stored, its size, and any problem that needs you."""
         return self._handle.backend().info()
 
     def migrate(self, *, dry_run: bool = False, by: str | None = None) -> Migrated:
-        """Commit a pending migration now, rather than with the next write.
+        """Commit a pending migration now. Otherwise the next write does so.
 
-        A migration does not count against a write's time limit, and `expected_revision` names the
-        head before it. `reset` works even if the migration fails.
+        A migration does not count against a write's time limit. That write's `expected_revision` is
+        the head before the migration. `reset` works even if the migration fails.
         """
         report = self._handle.backend().migrate(dry_run=dry_run, by=self._handle.label(by))
         if not dry_run and report.from_version != report.to_version:
@@ -276,17 +307,18 @@ class Store(Generic[S, E]):
         return report
 
     def prune(self, retention: Retention | None = None, *, dry_run: bool = False) -> Pruned:
-        """Remove what the definition's retention, or this, does not keep, and unused payloads.
+        """Remove the history that `retention` does not keep. The default is the definition's.
 
-        It also deletes the state's idle instances. It works in steps, so other writers go on and an
-        interrupted call keeps its progress.
+        It also removes unused payloads, and deletes the state's instances that are past
+        `Retention.idle`. It works in steps, so other writers go on and an interrupted call keeps
+        its progress.
         """
         return self._handle.backend().prune(retention, dry_run=dry_run)
 
     def redact(
         self, text: str, replacement: str = "[removed]", *, dry_run: bool = False
     ) -> Redacted:
-        """Replace a text, such as a secret, in all that is stored of the instance.
+        """Replace a text, such as a secret, in the state, history and payloads of this instance.
 
         The text has 8 to 10,000 characters, and the replacement at most 256. Revisions, times, keys
         and consumers' places stay. Cursors change from the first changed commit on. A payload is
@@ -309,25 +341,31 @@ class Store(Generic[S, E]):
         return self._handle.backend().verify()
 
     def fork(self, to: str, *, revision: At | None = None) -> Store[S, E]:
-        """Copy history, keys and payloads up to a revision into the new instance `to`; open it.
+        """Copy this instance into the new instance `to`, and return a store for the copy.
 
-        Cursors up to that revision are valid in both. If `to` exists with another head, this raises
-        `RevisionConflict`. In a fork from the middle of a batch, the batch's key raises
-        `IdempotencyConflict`.
+        The copy has the history, keys and payloads up to `revision`, or else up to the head.
+        Cursors up to there are valid in both. Raises `RevisionConflict` if `to` exists with another
+        head.
+
+        In a fork from the middle of a `dispatch_all`, that call's key raises `IdempotencyConflict`.
         """
         return Store(self._handle.fork(to, revision))
 
     def sibling(self, instance: str) -> Store[S, E]:
-        """Another instance, on this store's connections. It needs no closing, and ends with it."""
+        """Return a store for another instance of this state, on the same connections.
+
+        You need not close it. It closes when this store does.
+        """
         return Store(self._handle.sibling(instance))
 
     def delete(self) -> bool:
-        """Remove the instance with all that it holds. Gives whether anything was stored."""
+        """Remove the instance with its history and payloads. Returns whether it was stored."""
         deleted = self._handle.backend().delete()
         self._handle.unpin()
         return deleted
 
     def close(self) -> None:
+        """Close the store's connections. Later calls raise `StoreClosed`."""
         self._handle.close()
 
     def __enter__(self) -> Self:
@@ -349,11 +387,16 @@ def open(
     outbox: bool = False,
     by: str | None = None,
 ) -> Store[S, E]:
-    """Open one instance: at `url`, else at `STATEKERNEL_URL`, else in SQLite in the state root.
+    """Open one instance of a state. An instance that is not stored yet has the initial state.
 
-    A `workspace-durable` state's instance defaults to `workspace_id()`, any other's to `default`.
-    With `outbox`, a write that a worker does not answer is kept on disk and raises `Staged`.
-    `by` is recorded with each commit whose call gives none.
+    - `instance` defaults to `workspace_id()` for a `workspace-durable` state, and to `"default"`
+      for any other.
+    - `url` names the storage or a worker. It defaults to `STATEKERNEL_URL`, and then to a SQLite
+      file in the state root.
+    - `token` is the credential for a worker.
+    - `outbox=True` keeps a write on disk if the worker does not answer. The call then raises
+      `Staged`, and the write is sent later.
+    - `by` labels each commit whose call has no `by` of its own.
     """
     return Store(open_handle(definition, instance, url, token, outbox, by=by))
 

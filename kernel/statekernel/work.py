@@ -31,11 +31,16 @@ def _lease_of(claim: object) -> dict[str, str]:
 
 
 class Work(Generic[S]):
+    """What `Store.work` returns. Use it to inspect pending work, or to write your own runner.
+
+    A call that changes an effect or a timer makes a commit, and so a new revision.
+    """
+
     def __init__(self, handle: Handle[S, Any]) -> None:
         self._handle = handle
 
     def pending(self, *, limit: int = 100) -> Pending:
-        """The effects and timers that have not ended, earliest first."""
+        """List the effects and timers that have not ended, earliest first."""
         return self._handle.backend().pending(limit)
 
     def claim(
@@ -46,10 +51,10 @@ class Work(Generic[S]):
         timeout: float | None = None,
         by: str | None = None,
     ) -> Claim | None:
-        """Lease the effect that has been due longest: of these names, or else of any.
+        """Start an attempt at the effect that has been due longest. `names` limits which effects.
 
-        With none due within `wait` seconds, give None and commit nothing. `timeout` bounds each
-        try, as it does a dispatch.
+        No other runner gets the effect for `lease_seconds`. If none is due within `wait` seconds,
+        it returns `None` and commits nothing. `timeout` limits each try, as for a dispatch.
         """
         waiting, wanted = Deadline(wait), list(names) or None
         while True:
@@ -68,17 +73,24 @@ class Work(Generic[S]):
     def extend(
         self, claim: Claim, lease_seconds: float = DEFAULT_LEASE, *, by: str | None = None
     ) -> None:
-        """Have the lease end this long from now. Raises `LeaseLost` if it no longer holds."""
+        """Make the lease end `lease_seconds` from now. Raises `LeaseLost` if it was lost."""
         self._act(actions.ExtendLease, by, **_lease_of(claim), lease_seconds=lease_seconds)
 
     def resolve(self, claim: Claim, result: object = None, *, by: str | None = None) -> Receipt[S]:
-        """End the effect in success. The same result again replays; another one conflicts."""
+        """End the effect in success. The reducer gets an `EffectOutcome` with this result.
+
+        Sending the same result again returns the first receipt. Another result raises
+        `IdempotencyConflict`. Raises `LeaseLost` if the lease was lost.
+        """
         return self._act(actions.ResolveEffect, by, **_lease_of(claim), result=result)
 
     def fail(
         self, claim: Claim, error: str, *, retry: bool = True, by: str | None = None
     ) -> Receipt[S]:
-        """End the attempt in failure; and the effect too, without `retry` or attempts left."""
+        """End the attempt in failure, so that the effect is tried again.
+
+        With `retry=False`, or after the last attempt, the effect itself fails.
+        """
         outcome = {
             "error": str(error)[:_LONGEST_ERROR].encode(errors="replace").decode(),
             "retry": retry,
@@ -86,15 +98,15 @@ class Work(Generic[S]):
         return self._act(actions.ResolveEffect, by, **_lease_of(claim), **outcome)
 
     def fire_timers(self) -> None:
-        """Commit the timers that are due, as any write would."""
+        """Commit the timers that are due. Any other write also does this first."""
         self._act(actions.FireTimers, None)
 
     def release(self, *, by: str | None = None) -> int:
-        """Let held work run, and deliver again what the reducer failed on. Gives how many."""
+        """Let `held` and `failed` work run. Returns how many effects and timers that was."""
         return self._act(actions.ReleaseWork, by).reply_as(int)
 
     def discard(self, id: str, *, by: str | None = None) -> None:
-        """Remove an effect or a timer. The reducer is not told."""
+        """Remove an effect or a timer without telling the reducer."""
         self._act(actions.DiscardWork, by, id=id)
 
     def _act(

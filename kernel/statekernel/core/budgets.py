@@ -10,19 +10,25 @@ MAX_DEPTH = 190
 
 
 class Budgets(msgspec.Struct, frozen=True, kw_only=True):
+    """A definition's limits. Passing a limit on size raises `BudgetExceeded`."""
+
     event_bytes: int = 1 << 20
-    """One event's payload as compact JSON, and likewise one reply.
+    """The size of one event or reply, as compact JSON.
 
     It also limits an effect's payload and result, and a query's arguments and result.
     """
     state_bytes: int = 128 << 20
+    """The size of the state, as JSON."""
     depth: int = 64
+    """How deeply objects and arrays may nest. It can be raised to 190."""
     batch_events: int = 1000
+    """The events in one `dispatch_all`."""
     key_length: int = 512
+    """The characters in a key. It must be at least 32."""
     pending_work: int = 10_000
-    """The effects and timers of one instance. Their bytes have a `state_bytes` of their own."""
+    """An instance's effects and timers. Their total size is limited by `state_bytes`."""
     seconds: float = 5.0
-    """One write, the wait for its turn included. `timeout=` overrides it for a call."""
+    """The time for one write, with its wait for others. Past it, `DeadlineExceeded` is raised."""
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:

@@ -43,6 +43,8 @@ def mint(*origin: object) -> str:
 
 
 class Context:
+    """The reducer's third argument, `ctx`. It describes the commit, and takes replies and work."""
+
     __slots__ = (
         "revision",
         "actor",
@@ -67,9 +69,9 @@ class Context:
         self.revision = revision
         """The revision that this event will have."""
         self.actor = actor
-        """The caller's role, from its credential; or `@timer`, which no caller can be."""
+        """The caller's role, from its credential. For a timer's event it is `"@timer"`."""
         self.by = by
-        """Who the caller says that it is, if it says. Nothing proves it."""
+        """The label that the caller passed as `by`. A caller can give any label."""
         self._now = now
         self._origin = origin
         self._encoder = encoder
@@ -83,22 +85,26 @@ class Context:
         return to_datetime(self._now)
 
     def reply(self, value: Any) -> None:
-        """Put a value in the receipt, as it is when the reducer returns. A replay has it too."""
+        """Put a value in the receipt. It is encoded when the reducer returns."""
         self._reply = value
 
     def skip(self) -> None:
-        """Answer without a commit: edits and work asked for are dropped; the key stays unused."""
+        """End the dispatch without a commit. The reply is still sent.
+
+        Edits, effects and timers are dropped, and the key stays unused.
+        """
         self._skipped = True
 
     def effect(
         self, name: str, payload: Any = None, *, attempts: int = 5, backoff: float | timedelta = 1.0
     ) -> str:
-        """Ask for work, which exists once this commit does. Gives the effect's id.
+        """Ask for an effect, which its handler runs after the commit. Returns the effect's id.
 
-        The payload is taken as it is now. A failed attempt is tried again after `backoff` seconds,
-        doubled each time. The reducer gets an `EffectOutcome` when one succeeds or the last fails.
+        A failed attempt is tried again after `backoff` seconds. The delay doubles each time, up to
+        an hour. The reducer gets an `EffectOutcome` when an attempt succeeds or the last one fails.
 
-        Doubling stops at an hour. A time in the payload or the result keeps only its offset.
+        The payload is copied at this call. A datetime in the payload or the result keeps its
+        offset, but not its zone's name.
         """
         if not isinstance(name, str) or not is_name(name):
             raise _misuse("an effect's name is 1 to 128 of A-Z a-z 0-9 . _ : -")
@@ -116,9 +122,10 @@ class Context:
         after: float | timedelta | None = None,
         id: str | None = None,
     ) -> str:
-        """Have an event committed once, `at` a time or `after` some seconds. Gives the timer's id.
+        """Set a timer that commits an event once, `at` a time or `after` some seconds.
 
-        The event is taken as it is now. It takes the place of a pending timer with the same `id`.
+        Returns the timer's id. It replaces a pending timer with the same `id`. The event is copied
+        at this call.
         """
         if event is None or (at is None) == (after is None):
             raise _misuse("schedule takes an event, and either at= or after=")

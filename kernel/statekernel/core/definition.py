@@ -30,11 +30,18 @@ S = TypeVar("S")
 E = TypeVar("E")
 
 Lifetime = Literal["request", "process", "workspace-durable", "external"]
+"""How long a state lasts.
+
+- `"workspace-durable"`: until it is deleted, in SQLite or at the URL.
+- `"external"`: until it is deleted, at a URL that must be set.
+- `"process"`: as long as this process, or the worker.
+- `"request"`: as long as the `request_scope`.
+"""
 Migration = Callable[[Any], Any]
 
 
 class Definition(msgspec.Struct, Generic[S, E], frozen=True, eq=False):
-    """Made by `define_state`. `S` is the state's type and `E` the union of its events."""
+    """What `define_state` returns. Its fields are that call's arguments."""
 
     name: str
     version: int
@@ -53,6 +60,7 @@ class Definition(msgspec.Struct, Generic[S, E], frozen=True, eq=False):
 
     @property
     def durable(self) -> bool:
+        """Whether the lifetime is `workspace-durable` or `external`."""
         return self.lifetime in ("workspace-durable", "external")
 
     def may_send(self, role: str, event: str) -> bool:
@@ -95,17 +103,23 @@ def define_state(
     writers: Mapping[str, Collection[str]] | None = None,
     destructive: Collection[str] = (),
 ) -> Definition[S, E]:
-    """Describe a state. This opens nothing; `open` does.
+    """Describe a state. This opens nothing. Raises `InvalidDefinition` for a bad type or option.
 
-    `reduce` gets a private copy of the state, and edits it or returns a new one. `migrations` maps
-    each version to the step that makes its JSON from the version before. `writers` maps an event
-    to the roles that may send it, besides the owner; under `effect.outcome`, to those that may run
-    effects. `queries` maps names to functions of the state, which `Store.query` runs. `indexes`
-    maps the name of a Table or a Log to what makes its `find` quick, and its `search` possible.
-    `destructive` names the events that an MCP host should ask its user about.
-
-    A migration that edits its argument must not return a part of it, as `lambda state:
-    state.setdefault(...)` does. Such a step is refused.
+    - `name` is `app.state`, such as `acme.notes`.
+    - `schema` is the state's type, and `initial` its value at revision 0.
+    - `events` maps each event's name to its type.
+    - `reduce(state, event, ctx)` gets a private copy of the state. It edits that copy, or returns a
+      new state.
+    - `queries` maps names to functions of the state, which `Store.query` runs.
+    - `indexes` maps the name of a `Table` or `Log` field to its `Index` and `TextIndex` list.
+    - `version` is the schema's version. Raise it when stored states no longer fit the schema.
+    - `migrations` maps a version to the function that makes its JSON from the version before. A
+      function that edits its argument and returns only a part of it is refused.
+    - `lifetime`, `budgets` and `retention` say how long the state lasts, how large it may be, and
+      how much history is kept.
+    - `writers` maps an event's name to the roles that may send it, besides the owner. Any role may
+      send the other events. Under `"effect.outcome"`, list the roles that may run effects.
+    - `destructive` names the events that an MCP host should ask its user about.
     """
     migrations, writers = migrations or {}, writers or {}
     budgets, retention = budgets or Budgets(), retention or KEEP_ALL

@@ -15,7 +15,7 @@ SPELLING_ALLOWANCE = 6
 
 
 class Event(msgspec.Struct, frozen=True):
-    """The untyped form of an event: its name, and a payload that has a JSON form."""
+    """An event given by its name and its JSON form, for a caller that lacks the event's class."""
 
     name: str
     payload: Any = {}
@@ -25,15 +25,17 @@ class Event(msgspec.Struct, frozen=True):
 
 
 class EffectOutcome(msgspec.Struct, frozen=True):
-    """How an effect ended. The reducer gets one for each effect, and no caller can send one."""
+    """The event that tells the reducer how an effect ended. No caller can send one."""
 
     id: str
     name: str
     payload: Any
-    """What the effect was asked with, in its JSON form."""
+    """What the reducer gave to `ctx.effect`, in its JSON form."""
     ok: bool
     result: Any
+    """What the handler returned, if `ok`."""
     error: str | None
+    """Why the effect failed, if it did."""
     attempt: int
 
     def __repr__(self) -> str:

@@ -15,6 +15,8 @@ COMMIT_BYTES = 500
 
 
 class Retention(msgspec.Struct, frozen=True, kw_only=True):
+    """How much history to keep. By default, nothing is ever deleted."""
+
     revisions: int | None = None
     """Keep this many of the newest revisions readable, the head included."""
     age: timedelta | float | None = None

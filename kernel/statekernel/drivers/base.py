@@ -31,20 +31,22 @@ Commands clear it, since a plugin with an older statekernel may share the store.
 
 
 class HeadMoved(Exception):
-    """An append's `expected` head is out of date. Nothing was stored; the engine starts over.
+    """Raise it when an append's `expected` head is out of date. The write is then tried again.
 
-    Compare the whole record, as a consumer's acknowledgement changes a head but not its revision.
+    Store nothing in that case. Compare the whole record, because a consumer's acknowledgement
+    changes a head but not its revision.
     """
 
 
 class Reader(ABC):
-    """A view in which each instance stays as it first was, until `close`.
+    """A consistent view: each instance stays as it was when first read, until `close`.
 
     It is used by one thread at a time, but not always by the one that opened it.
     """
 
     @abstractmethod
-    def head(self, address: Address) -> HeadRecord | None: ...
+    def head(self, address: Address) -> HeadRecord | None:
+        """The instance's head, or `None` if the instance is not stored."""
 
     @abstractmethod
     def snapshot(self, address: Address, revision: int) -> SnapshotRecord | None:
@@ -74,10 +76,10 @@ class Reader(ABC):
     def old_keys(
         self, address: Address, keep: int | None, before: int | None, limit: int
     ) -> list[bytes]:
-        """Keys that are not among the `keep` of highest revision, or were used `before` a time.
+        """Keys to forget: those outside the `keep` newest by revision, or used `before` a time.
 
-        If there are more than `limit`, any of them will do. So it need not read them all: of any
-        `keep + limit` keys, the oldest `limit` are such keys.
+        If more than `limit` keys qualify, return any of them. So a driver need not read all keys:
+        of any `keep + limit` keys, the oldest `limit` qualify.
         """
 
     @abstractmethod
@@ -93,11 +95,12 @@ class Reader(ABC):
         """The instances that sort after `after`, by the bytes of their names."""
 
     def heads(self, addresses: Collection[Address]) -> Mapping[Address, HeadRecord | None]:
-        """Optional: a driver with a network before it reads them in one trip."""
+        """Optional. Override it to read several heads in one network trip."""
         return {address: self.head(address) for address in addresses}
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End the view."""
 
     def __enter__(self) -> Self:
         return self
@@ -107,9 +110,9 @@ class Reader(ABC):
 
 
 class Turn(Reader):
-    """A writer's turn. Nothing shows to others before `commit`; `close` without it undoes all.
+    """A write transaction. Others see nothing before `commit`, and `close` without it undoes all.
 
-    Its own reads need not show what it has staged.
+    It has the methods of `Reader`. Those need not show what the turn has staged.
     """
 
     missed: Collection[Address] = ()
@@ -140,50 +143,56 @@ class Driver(ABC):
     why_not_durable: str = ""
     """What would make it durable, if anything would."""
     location: str
-    """Where the data is, fit to show: no password."""
+    """Where the data is. It is shown to users, so leave out any password."""
     local: bool = False
     """Whether reads, and turns with no timeout, are quick enough to run on an event loop."""
 
     @abstractmethod
-    def reader(self) -> Reader: ...
+    def reader(self) -> Reader:
+        """Open a view for reading."""
 
     @abstractmethod
     def turn(self, addresses: Collection[Address], timeout: float) -> Turn | None:
-        """Wait, in a fair queue, to write these instances. None if `timeout` seconds pass.
+        """Wait, in a fair queue, to write these instances. Returns `None` after `timeout` seconds.
 
         With no addresses, the turn may write any instance.
         """
 
     def group_turn(self, wanted: Wanted, timeout: float) -> Turn | None:
-        """Optional: a turn for independent writes, which will read these heads and their keys.
+        """Optional. A turn for independent writes, which will read these heads and keys.
 
-        A driver may fetch those with the turn. With no timeout, it may also give a turn at those
-        instances that are free, and name the others in `Turn.missed`.
+        A driver may fetch those records as it takes the turn. With a `timeout` of 0, it may also
+        take only the instances that are free, and name the others in `Turn.missed`.
         """
         return self.turn(wanted.keys(), timeout)
 
     @abstractmethod
     def wait(self, mark: object, timeout: float) -> object:
-        """Wait until anyone may have committed since `mark` was given out, and give a new mark.
+        """Block until any process may have committed since `mark`, and return a new mark.
 
-        The first call passes None. After `timeout` quiet seconds, give `mark` back.
+        A mark is any value that the driver chooses. The first call passes `None`. After `timeout`
+        seconds without a commit, return the same `mark`.
         """
 
     @abstractmethod
     def reclaim(self) -> None:
-        """Give the space of removed records back to the system, if that takes any doing."""
+        """Give the space of removed records back to the system. It may do nothing."""
 
     def erase(self, timeout: float) -> bool:
-        """Optional: leave no byte of a removed record in any file. Gives whether none is left."""
+        """Optional. Wipe removed records from every file, and return whether none is left."""
         self.reclaim()
         return False
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the connection."""
 
 
 def within(max_bytes: int, commits: Iterable[CommitRecord]) -> list[CommitRecord]:
-    """The first commits whose bodies reach `max_bytes`, and at least two if there are two."""
+    """Cut a run of commits after the one at which their bodies reach `max_bytes`.
+
+    It keeps at least two commits, if there are two.
+    """
     taken = []
     for commit in commits:
         taken.append(commit)

@@ -34,7 +34,10 @@ _LONGEST = 48, 40, 38  # With two colons, these fill an instance's name.
 
 
 class SessionStore:
-    """Pass it as `ClaudeAgentOptions(session_store=...)`. It runs under asyncio and trio.
+    """Keeps the Claude Agent SDK's sessions. Pass it as `ClaudeAgentOptions(session_store=...)`.
+
+    It has every method of the SDK's `SessionStore`, and runs under asyncio and trio. `url` and
+    `token` are as for `sk.open`. Make one and share it. End with `close()`, or use a `with` block.
 
     An entry that is appended again with the same `uuid` replaces the first, so a retry adds
     nothing.

@@ -23,7 +23,11 @@ R = TypeVar("R")
 
 
 class Session:
-    """Programs make one for each request and drop it, so it holds a connection only in a call."""
+    """Keeps one conversation of the OpenAI Agents SDK. Pass it as `Runner.run(..., session=...)`.
+
+    It has the methods of `SQLiteSession`. `url` and `token` are as for `sk.open`. It connects for
+    each call, so you can make one for each request and need not close it.
+    """
 
     def __init__(
         self,

@@ -21,10 +21,11 @@ _BIRTHMARKS = ("commondir", "description", "config")
 
 
 def workspace_id(path: str | os.PathLike[str] | None = None, *, per_worktree: bool = False) -> str:
-    """An instance name for the git repository around `path` (by default, the current folder).
+    """Return the instance name for the git repository around `path`, or the current folder.
 
-    All of a repository's worktrees and subfolders share it, unless `per_worktree` is set, and it
-    stays when the repository is moved or renamed. Outside a repository it names the folder itself.
+    All of a repository's worktrees and subfolders share the name, unless `per_worktree` is set. The
+    name stays when the repository is moved or renamed. Outside a repository, it names the folder
+    itself.
     """
     return _name(*_locate(path, per_worktree), may_create=True)
 

@@ -6,12 +6,14 @@ from statekernel.core.journal.journal import to_microseconds
 
 
 class FixedClock:
-    """What `ctx.now` and `committed_at` show. Assign `now`, or call `advance`."""
+    """The time that `ctx.now` and `committed_at` show, under the `fixed_clock` fixture."""
 
     def __init__(self) -> None:
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
+        """A `datetime`, which you may assign. It starts at 1 January 2030, UTC."""
 
     def advance(self, seconds: float | timedelta) -> None:
+        """Move the clock forward."""
         self.now += seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds)
 
     def microseconds(self) -> int:

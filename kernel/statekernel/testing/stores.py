@@ -27,4 +27,8 @@ def handle_on(connect: Connect, definition: Definition[S, E], instance: str) -> 
 def open_on(
     connect: Connect, definition: Definition[S, E], *, instance: str = "default"
 ) -> Store[S, E]:
+    """Open a store on a driver of your choice, even one that is not durable.
+
+    Each call of `connect` must return a new connection to the same storage.
+    """
     return Store(handle_on(connect, definition, instance))

@@ -16,7 +16,11 @@ _START_SECONDS = 60
 
 
 class RunningWorker:
-    """Serves `modules` from `root` on a free port, which it keeps when it is restarted."""
+    """A `statekernel serve` process for `modules`, as the `start_worker` fixture makes it.
+
+    It starts at once, with `root` as its state root. It listens on a free port, which it keeps
+    across restarts. `options` are more arguments for `serve`.
+    """
 
     def __init__(
         self,
@@ -29,6 +33,7 @@ class RunningWorker:
         self.modules = [os.fspath(module) for module in modules]
         self.root = Path(root)
         self.url = ""
+        """The address to pass to `open`."""
         self._options = list(options)
         inherited = {
             name: value
@@ -46,10 +51,12 @@ class RunningWorker:
 
     @property
     def token(self) -> str:
+        """The owner's token."""
         return self._env.get("STATEKERNEL_TOKEN") or (self.root / "token").read_text().strip()
 
     @property
     def headers(self) -> dict[str, str]:
+        """HTTP headers that carry the token."""
         return {"authorization": f"Bearer {self.token}"}
 
     @property
@@ -62,6 +69,7 @@ class RunningWorker:
         return self._process.pid if self._process else None
 
     def start(self) -> None:
+        """Start a stopped worker, and wait until it listens."""
         port = self.url.rpartition(":")[2] if self.url.startswith("http") else "0"
         options = self._options if "--uds" in self._options else ["--port", port, *self._options]
         command = [sys.executable, "-m", "statekernel_service", "serve", *self.modules, *options]
@@ -84,7 +92,7 @@ class RunningWorker:
         return bool(announcement["pid"] == self.pid)
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int | None:
-        """Signal the worker, wait for it to end, and give its exit status."""
+        """Signal the worker, wait for it to end, and return its exit status."""
         process, self._process = self._process, None
         if process is None:
             return None
@@ -96,17 +104,20 @@ class RunningWorker:
             process.wait()
 
     def wait(self, timeout: float) -> int | None:
-        """The exit status of a worker that ends by itself; else `subprocess.TimeoutExpired`."""
+        """Return the exit status once the worker ends, or raise `subprocess.TimeoutExpired`."""
         return self._process.wait(timeout) if self._process else None
 
     def kill(self) -> None:
+        """Stop the worker with SIGKILL, as a crash would."""
         self.stop(signal.SIGKILL)
 
     def restart(self) -> None:
+        """Stop the worker, and start it again."""
         self.stop()
         self.start()
 
     def close(self) -> None:
+        """Kill the worker and delete its output. A `with` block does this at its end."""
         self.kill()
         self._log.close()
 

@@ -35,11 +35,14 @@ def create_app(
     authorize: Authorize | None = None,
     allow_origins: Iterable[str] = (),
 ) -> "App":
-    """The worker as an ASGI app, to mount under any prefix. Its timers and effects start now.
+    """Return the worker as an ASGI app, to mount under any prefix. Timers and effects start now.
 
-    `url` names the storage, as for `open`. `authorize(request)`, plain or async, gives the caller's
-    role, or None to refuse; without it, a caller needs a token. A definition brings the effect
-    handlers that it has by now, unless some of them are given. Hook handlers may be given too.
+    - `definitions` are the states to serve. Each brings the effect handlers that it has by now. To
+      run only some handlers, pass those too. Hook handlers are served if you pass them.
+    - `url` names the storage, as for `sk.open`.
+    - `authorize(request)`, plain or async, returns the caller's role, or `None` to refuse the
+      request. Without it, a caller needs a token.
+    - `allow_origins` lists the other origins whose pages may call the app.
 
     If `authorize` raises, the request is refused: with 403 for `Forbidden` or `HTTPException(403)`,
     with 401 for another `HTTPException` below 500, and otherwise with 503. It is not asked for
@@ -57,7 +60,7 @@ def create_app(
 
 
 class App:
-    """Made by `create_app`."""
+    """The ASGI app that `create_app` returns."""
 
     def __init__(self, open_core: Callable[[], WorkerCore], authorize: Authorize | None) -> None:
         self._open_core, self._authorize = open_core, authorize
@@ -66,7 +69,7 @@ class App:
         shutdown.close_at_exit(self.close)
 
     def close(self) -> None:
-        """Stop, as at the process's exit: end streams, finish writes and close the store."""
+        """End the streams, finish the writes and close the store. This also happens at exit."""
         with self._lock:
             thread, self._thread = self._thread, None
         if thread is not None and thread.pid == os.getpid():

@@ -91,24 +91,24 @@ class Findable(ABC, Generic[K, V]):
         limit: int | None = None,
         offset: int = 0,
     ) -> dict[K, V]:
-        """The entries whose fields have the values in `where`, or lie in its `Between` ranges.
+        """Return the entries whose fields have the values in `where`, or lie in its ranges.
 
-        A field may be a dotted path, and a list or a set matches if it holds the value. In
-        `order_by`, `-` before a field means descending. Ties keep the collection's order.
+        A field may be a dotted path. A list or set field matches if it holds the value. In
+        `order_by`, `-` before a field sorts descending, and ties keep the collection's order.
 
         Times and decimals compare as in Python, and enums by value. `None` sorts first and is in no
-        range. An unknown field raises `InvalidInput`.
+        `Between` range. An unknown field raises `InvalidInput`.
         """
         return _selection().find(self, where, order_by, limit, offset)  # type: ignore[no-any-return]
 
     def count_where(self, where: Mapping[str, Any] | None) -> int:
-        """How many entries `find` would give."""
+        """Count the entries that `find` would return."""
         return _selection().count_where(self, where)  # type: ignore[no-any-return]
 
     def search(
         self, text: str, where: Mapping[str, Any] | None = None, *, limit: int | None = 10
     ) -> dict[K, V]:
-        """The entries with any of these words in their `TextIndex` fields, best first.
+        """Return the entries with any of these words in their `TextIndex` fields, best first.
 
         The ranking is BM25. Case, accents and English endings are ignored. Identifiers and paths
         are split into words, and Chinese and Japanese text is found too.

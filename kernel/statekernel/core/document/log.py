@@ -205,7 +205,11 @@ class Lines(Stored, _Overlay[Raw]):
 
 
 class Log(_Overlay[V], Findable[int, V]):
-    """A list for a large top-level field of a state, cheap to add to and trim at either end."""
+    """A `list` for a large top-level field of a state. It is fastest when changed at either end.
+
+    It has the methods of `list`. It also has `find`, `count_where` and `search`, as a `Table` does,
+    and their results are keyed by position.
+    """
 
     __slots__ = ("_decode", "_field")
     _decode: DecodeEntry

@@ -156,11 +156,13 @@ class _Items(ItemsView[str, V]):
 
 
 class Table(_Overlay[V], Findable[str, V]):
-    """An ordered mapping with string keys, for a large top-level field of a state.
+    """A `dict` with string keys, for a large top-level field of a state.
 
-    Only the entries that a call touches are decoded, and listing the keys decodes none. A write
-    that touches an entry which the schema cannot hold raises `MigrationMissing`, even if the
-    reducer catches the error.
+    It has the methods of `dict`, and keeps the same order. Only the entries that a call touches are
+    decoded, and listing the keys decodes none.
+
+    A write that touches a stored entry which does not fit the schema raises `MigrationMissing`,
+    even if the reducer catches the error.
     """
 
     __slots__ = ("_decode", "_order", "_field")

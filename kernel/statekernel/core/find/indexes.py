@@ -35,21 +35,19 @@ class _Declared:
 
 
 class Index(_Declared):
-    """Makes `find` quick for these fields: those compared for equality first, then the order.
+    """Makes `find` fast for these fields, and never changes its result.
 
-    At most one of the fields may be a list or a set.
+    List the fields that you compare for equality first, then the field that you sort by. At most
+    one of the fields may be a list or a set.
     """
 
 
 class TextIndex(_Declared):
-    """The fields in which `search` looks.
-
-    A Table or a Log can have one `TextIndex`.
-    """
+    """Names the fields that `search` looks in. A `Table` or a `Log` can have one."""
 
 
 class Between(msgspec.Struct, frozen=True):
-    """In a `where`: from `low` to `high`, both included. `None` leaves that end open."""
+    """A range in a `where`, with both ends included. `None` leaves an end open."""
 
     low: Any = None
     high: Any = None

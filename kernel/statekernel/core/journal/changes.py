@@ -33,19 +33,25 @@ def _check_path(path: str) -> None:
 
 
 class Change(msgspec.Struct, frozen=True):
-    """One commit. `patch` is the RFC 6902 patch from the revision before."""
+    """One commit: its event, its patch, and who made it."""
 
     revision: int
     cursor: str
     version: int
+    """The definition's version at this commit."""
     kind: Kind
     event: str | None
+    """The event's name, if the commit has an event."""
     payload: Any
+    """The event's fields, in their JSON form."""
     patch: list[dict[str, Any]]
+    """The JSON Patch (RFC 6902) from the revision before."""
     key: str | None
     actor: str
+    """The caller's role, from its credential."""
     committed_at: datetime
     by: str | None = None
+    """The label that the caller gave, if any."""
 
     def __repr__(self) -> str:
         what = self.event or self.kind
@@ -53,12 +59,13 @@ class Change(msgspec.Struct, frozen=True):
 
 
 class Page(msgspec.Struct, frozen=True):
-    """Some changes. A page stops early at about 4 MiB, so page on until it reaches `head`."""
+    """A page of changes. It stops early at about 4 MiB, so a short page may not be the last."""
 
     changes: list[Change]
     head: int
+    """The instance's newest revision."""
     cursor: str
-    """Where the page ends: pass it as `after` (or, newest first, as `before`) for the next."""
+    """Pass it as `after` to get the next page, or as `before` with `newest_first`."""
 
     def __repr__(self) -> str:
         return f"<Page of {len(self.changes)} changes, head {self.head}>"

@@ -17,13 +17,14 @@ _SHA256 = "^[0-9a-f]{64}$"
 
 
 class PayloadRef(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A stored payload. It resolves only in the instance that holds it."""
+    """A reference to a payload, to keep in an event or a state. Only its instance can load it."""
 
     locator: Locator
+    """The payload's id."""
     sha256: Annotated[str, Meta(pattern=_SHA256, max_length=64)]
     size: Annotated[int, Meta(ge=0)]
     preview: Annotated[str, Meta(max_length=PREVIEW_BYTES)]
-    """The start as text, in at most 2 KiB of UTF-8. Bytes that are not text show as U+FFFD."""
+    """The first 2 KiB, as text. Bytes that are not UTF-8 show as U+FFFD."""
 
     def __repr__(self) -> str:
         return f"<PayloadRef {self.locator}, {self.size} bytes>"

@@ -11,30 +11,38 @@ LOCATOR_PREFIX = b"skpayload_"
 
 
 class HeadRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """Where an instance stands. Revisions `oldest` to `revision` each have a commit record."""
+    """An instance's newest revision. Revisions `oldest` to `revision` each have a commit record."""
 
     revision: int
     digest: bytes
     oldest: int
     body: bytes
-    due: int | None = None  # when work is next due, in microseconds since the epoch
+    due: int | None = None
+    """When an effect or a timer is next due, in microseconds since 1970."""
 
 
 class CommitRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One commit. To a driver, every `body` and `digest` is opaque bytes."""
+
     revision: int
     digest: bytes
     body: bytes
 
 
 class SnapshotRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """The whole state at one revision."""
+
     revision: int
     body: bytes
 
 
 class KeyRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """An idempotency key, and the revision of the write that used it."""
+
     key: bytes
     revision: int
-    used_at: int  # microseconds since the epoch
+    used_at: int
+    """In microseconds since 1970."""
     body: bytes
 
 
@@ -46,10 +54,10 @@ class PartRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Append(msgspec.Struct, gc=False):
-    """Records to add to an instance whose head is still `expected` (None: it is new).
+    """Records to add to an instance, if its head is still `expected`. `None` expects no head.
 
-    First the commits and snapshots before `head.oldest` are removed, and so are the keys in
-    `forget` and the parts whose names lie in a range (ends included) of `forget_parts`.
+    A driver first removes the commits and snapshots before `head.oldest`. It also removes the keys
+    in `forget`, and the parts whose names lie in a range of `forget_parts`, ends included.
     """
 
     address: Address

@@ -13,7 +13,7 @@ Progress = Callable[[int, int], None]
 
 
 class Migrated(msgspec.Struct, frozen=True):
-    """If the two versions are equal, there was nothing to do."""
+    """The report of `migrate`. If the two versions are equal, there was nothing to do."""
 
     from_version: int
     to_version: int
@@ -28,9 +28,12 @@ class Migrated(msgspec.Struct, frozen=True):
 
 
 class Pruned(msgspec.Struct, frozen=True):
+    """The report of `prune`: what was removed, or would be in a dry run."""
+
     revisions: int
     """How many revisions of this instance were removed."""
     keys: int
+    """How many idempotency keys were forgotten."""
     oldest: int
     """This instance's oldest revision afterwards."""
     instances: list[str]
@@ -41,31 +44,32 @@ class Pruned(msgspec.Struct, frozen=True):
 
 
 class Redacted(msgspec.Struct, frozen=True, kw_only=True):
-    """Where a text was replaced, or would be. No part of it holds the text."""
+    """The report of `redact`: where a text was replaced, or would be. It never holds the text."""
 
     state: str
     instance: str
     occurrences: int = 0
     commits: int = 0
-    """How many changed. So for `replies`, `payloads`, and the `staged` writes in the outbox."""
+    """How many commits changed. `replies` and `payloads` count likewise."""
     replies: int = 0
     payloads: int = 0
     staged: int = 0
+    """How many writes in the outbox changed."""
     paths: list[str] = []
     """The first 100 places: pointers into the state, and the names of other places."""
     first_changed: int | None
-    """The revision from which cursors are new."""
+    """The first revision that has a new cursor."""
     cursor: str | None
-    """The head's afterwards. None if the instance has no commit."""
+    """The head's cursor afterwards, or `None` if the instance has no commit."""
     forks: list[str]
     """The instances that share history with this one, and keep the text."""
     unreached: list[str] = []
-    """Where else it may still be."""
+    """Where else the text may still be."""
     dry_run: bool
 
 
 class Verified(msgspec.Struct, frozen=True):
-    """What was checked and found whole."""
+    """The report of `verify`: the range of revisions, and how many records were checked."""
 
     oldest: int
     revision: int
@@ -90,17 +94,19 @@ class Copied(msgspec.Struct, frozen=True):
 
 
 class ConsumerStatus(msgspec.Struct, frozen=True):
+    """How far a consumer has read."""
+
     name: str
     revision: int
-    """The last that it acknowledged."""
+    """The last revision that it acknowledged."""
     cursor: str
     lag: int
-    """How many commits follow that."""
+    """How many commits follow that revision."""
     acked_at: datetime
 
 
 class Opening(msgspec.Struct, frozen=True):
-    """What a new process does to reach the head."""
+    """How much a new process must read to reach the head."""
 
     snapshot: int
     """The revision of the snapshot that it starts from."""
@@ -109,23 +115,24 @@ class Opening(msgspec.Struct, frozen=True):
 
 
 class Info(msgspec.Struct, frozen=True, kw_only=True):
-    """Where an instance lives and how it stands."""
+    """The report of `info`: where an instance is stored, and its condition."""
 
     state: str
     instance: str
     lifetime: Lifetime
-    """The lifetime in effect, which under the test fixtures can be shorter than the one asked."""
+    """The lifetime in effect. Under the test fixtures it can be shorter than the definition's."""
     durable: bool
     location: str
     rule: str
     """What chose the location: `url`, a variable's name, `app` or `lifetime`."""
     runtime_id: str
-    """The process that runs the reducer. When it changes, `process` state has started again."""
+    """The id of the process that runs the reducer. A new id means that `process` state was lost."""
     worker: str | None = None
     """The worker's URL, if the store reaches its storage through one."""
     revision: int
     cursor: str
     oldest: int
+    """The oldest revision that is kept."""
     version: int
     size: int
     """The state's size as JSON, in bytes."""
@@ -133,6 +140,7 @@ class Info(msgspec.Struct, frozen=True, kw_only=True):
     timers: Literal["worker", "next-write"]
     """Whether a worker fires timers when they are due, or only the next write does."""
     degraded: list[str]
+    """A sentence for each problem that needs you, such as stuck work."""
 
 
 class InstanceSummary(msgspec.Struct):

@@ -97,17 +97,22 @@ class DiscardWork(Action):
 
 
 class Claim(msgspec.Struct, frozen=True):
-    """One attempt at an effect. `id` is the same in every attempt."""
+    """One attempt at an effect. A handler gets it as its argument."""
 
     id: str
+    """The effect's id. It is the same in every attempt, so it can serve as an idempotency key."""
     name: str
     payload: Any
+    """What the reducer gave to `ctx.effect`, in its JSON form."""
     attempt: int
+    """This attempt's number, from 1 to `attempts`."""
     attempts: int
     lease: str
     expires_at: datetime
+    """When the lease ends, unless it is extended."""
 
     def payload_as(self, kind: type[T]) -> T:
+        """Return the payload as this type. Raises `InvalidInput` if it does not fit."""
         try:
             payload: T = codec_for(kind).decode(msgspec.json.encode(self.payload))
         except CodecError as mismatch:

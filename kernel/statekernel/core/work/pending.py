@@ -23,13 +23,15 @@ _in_order = attrgetter("due", "revision", "place")
 
 
 class PendingEffect(msgspec.Struct, frozen=True):
+    """An effect that has not ended."""
+
     id: str
     name: str
     payload: Any
     status: Literal["ready", "running", "waiting", "held"]
-    """`waiting` is for its next attempt; `held` is in a fork or an import, until released."""
+    """`waiting` means for its next attempt. `held` means copied by a fork or an import."""
     due_at: datetime
-    """When it can next be claimed: if it is running, the end of its lease."""
+    """When it can next be claimed. If it is running, this is the end of its lease."""
     attempt: int
     attempts: int
     error: str | None
@@ -40,11 +42,13 @@ class PendingEffect(msgspec.Struct, frozen=True):
 
 
 class PendingTimer(msgspec.Struct, frozen=True):
+    """A timer that has not fired."""
+
     id: str
     event: str
     payload: Any
     status: Literal["waiting", "due", "held", "failed"]
-    """`failed` is set aside until released, with the code of the reducer's failure in `error`."""
+    """`failed` means that the reducer failed on the event. `error` then has the error's code."""
     due_at: datetime
     error: str | None
     revision: int
@@ -61,7 +65,7 @@ class Pending(msgspec.Struct, frozen=True):
     effect_count: int
     timer_count: int
     releasable_count: int = 0
-    """How many are `held` or `failed`."""
+    """How many are `held` or `failed`, and so wait to be released."""
 
 
 class Preview(msgspec.Struct, frozen=True):

@@ -61,7 +61,10 @@ def _awaitable(
 
 
 class Checkpointer(BaseCheckpointSaver[Any]):
-    """Pass it as `compile(checkpointer=...)`. One serves any number of threads, sync and async.
+    """Keeps LangGraph's threads. Pass it as `compile(checkpointer=...)`.
+
+    It has the methods of `BaseCheckpointSaver`, sync and async. `url` and `token` are as for
+    `sk.open`. One serves any number of threads. End with `close()`, or use a `with` block.
 
     `prune` keeps each namespace's latest checkpoint and what a `DeltaChannel` needs. `list(None)`
     looks in every thread. Under an `EncryptedSerializer` equal values look different, so a process

@@ -48,3 +48,4 @@ openai_sessions = sk.define_state(
     budgets=BUDGETS,
     retention=RETENTION,
 )
+"""The definition of `agents.openai`, in which `Session` keeps conversations."""

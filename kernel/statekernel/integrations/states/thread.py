@@ -199,3 +199,4 @@ langgraph_threads = sk.define_state(
     budgets=BUDGETS,
     retention=RETENTION,
 )
+"""The definition of `agents.langgraph`, in which `Checkpointer` keeps threads."""

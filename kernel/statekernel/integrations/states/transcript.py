@@ -69,3 +69,4 @@ claude_transcripts = sk.define_state(
     budgets=BUDGETS,
     retention=RETENTION,
 )
+"""The definition of `agents.claude`, in which `SessionStore` keeps transcripts."""
