@@ -1,5 +1,8 @@
 """Two releases of an app share a read model, though they read its entries differently."""
 
+import runpy
+import subprocess
+import sys
 from typing import Literal
 
 import msgspec
@@ -118,3 +121,90 @@ def owned(team):
 def test_an_index_is_not_shared_with_code_that_decodes_other_values(old, new, where):
     for entry, count in (old, 0), (new, 100), (old, 0):
         assert len(ask(release(entry, sk.Index(*where), lambda t: t.find(where)))) == count
+
+
+APP = """
+import dataclasses, functools, re, typing
+import msgspec, pydantic
+import statekernel as sk
+import tidying
+
+@functools.cache
+def tidy(text): return text.CASE()
+STYLES = {"title": "CASE"}
+class Tidier:
+    def __init__(self, style): self.style = style
+    def apply(self, text): return getattr(text, self.style)()
+TIDIER = Tidier("CASE")
+
+%s
+
+if "State" not in dir():
+    State = msgspec.defstruct("State", [("entries", sk.Table[Entry])])
+
+def ask(state) -> int:
+    return state.entries.count_where({"title": "ab " * 300})
+
+releases = sk.define_state(
+    "test.releases", schema=State, initial=State(entries=sk.Table()), queries={"ask": ask},
+    events={"put": msgspec.defstruct("Put", [])}, reduce=lambda state, event, ctx: None,
+    indexes={"entries": [sk.Index("title")]},
+)
+
+def later(text): return text.CASE()
+
+print(sk.open(releases).query(ask).value, *releases.state_codec.large[0].indexes)
+"""
+AFTER_DECODING = """
+class Entry(msgspec.Struct):
+    title: str
+    def __post_init__(self): self.title = %s
+"""
+MODEL = "class Entry(pydantic.BaseModel):\n    title: %s\n"
+VALIDATED = "typing.Annotated[str, pydantic.AfterValidator(lambda text: tidy(text))]"
+IN_A_MODEL = "class State(pydantic.BaseModel):\n    entries: sk.Table[Entry]\n"
+DATACLASS = "@dataclasses.dataclass\nclass Entry:\n    title: %s\n" + IN_A_MODEL
+SETTINGS = "    model_config = {'str_to_CASE': True}"
+WAYS = {
+    "a helper": AFTER_DECODING % "tidy(self.title)",
+    "a helper in another module": AFTER_DECODING % "tidying.tidy(self.title)",
+    "a helper below the definition": AFTER_DECODING % "later(self.title)",
+    "a constant": AFTER_DECODING % 'getattr(self.title, STYLES["title"])()',
+    "an object": AFTER_DECODING % "TIDIER.apply(self.title)",
+    "a property": AFTER_DECODING % "self.tidied\n    tidied = property(lambda it: it.title.CASE())",
+    "Annotated": MODEL % VALIDATED,
+    "a constraint": MODEL % "typing.Annotated[str, pydantic.StringConstraints(to_CASE=True)]",
+    "Annotated in a dataclass": DATACLASS % VALIDATED,
+    "the state's settings": "Entry = dict[str, str | dict]\n" + IN_A_MODEL + SETTINGS,
+}
+
+
+def write_app(folder, entry, case):
+    (folder / "tidying.py").write_text(f"def tidy(text): return text.{case}()")
+    (folder / "app.py").write_text((APP % entry).replace("CASE", case))
+    return str(folder / "app.py")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_an_index_follows_all_that_decoding_uses(tmp_path, monkeypatch, capsys, way):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for case, count in ("upper", "0"), ("lower", "100"):
+        runpy.run_path(write_app(tmp_path, WAYS[way], case))
+        del sys.modules["tidying"]
+        assert capsys.readouterr().out.split()[0] == count
+
+
+def test_an_index_has_one_name_in_every_process_and_after_an_edit_elsewhere(tmp_path):
+    entry = (
+        MODEL % VALIDATED
+        + "    kind: typing.Literal['a', 'b'] | list['Entry'] = 'a'\n"
+        + "    def model_post_init(self, _): self.kind in KINDS or WORD.match(TIDIER.apply(''))\n"
+        + "KINDS, WORD = {*'abcdef', tidy, Tidier}, re.compile('a')\n"
+    )
+
+    def run(more, *how):
+        write_app(tmp_path, more + entry, "lower")
+        return subprocess.check_output([sys.executable, "-B", *how], cwd=tmp_path)
+
+    assert run("", "app.py") == run("def unrelated(): ...\n", "-c", "import app")

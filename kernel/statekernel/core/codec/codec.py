@@ -128,8 +128,10 @@ class Codec(Generic[T]):
         self._encode: Callable[[Any], bytes] = _encode
         self._by_pydantic = is_pydantic(hint) or pydantic_config is not None
         self._trust_equality = all(map(_compares_all_fields, reachable(hint)))
+        self.pydantic_schema: Any = None
         if self._by_pydantic:
             adapter = pydantic_adapter(hint, pydantic_config)
+            self.pydantic_schema = [adapter.core_schema, pydantic_config]
             validate = adapter.validator.validate_json
             self._decode = lambda data: validate(bytes(data))
             self._encode = partial(_encode_model, adapter.serializer)

@@ -181,6 +181,7 @@ class LargeField(ABC):
     def __init__(self, field: Field, codec: "Codec[Any]") -> None:
         self.name, self.attribute = field.name, field.attribute
         self.entry_hint, self._codec = codec.hint, codec
+        self.pydantic_schema = codec.pydantic_schema
         self._pointer = raw.child_pointer("", field.name)
         # The last large entry dumped, and the copy that validated it: the next caller's, once.
         self._proved: tuple[Raw, list[Any]] = (Raw(), [])

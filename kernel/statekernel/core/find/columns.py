@@ -72,7 +72,7 @@ class Column(msgspec.Struct, frozen=True, eq=False):
     classes: frozenset[Any]
     """The types of those values. `Any` is among them if they can be anything."""
     signature: str
-    """What its values depend on besides the stored JSON: names, types, defaults and code."""
+    """What its values depend on besides the stored JSON and code: names, types and defaults."""
 
     def values(self, entry: Any) -> list[Any]:
         found = [entry]
@@ -190,7 +190,7 @@ def _members(hint: Any, step: str, signature: list[str]) -> Iterator[Any]:
         yield Any
     elif isinstance(cls, type) and (fields := fields_of(cls)) is not None:
         for field in (field for field in fields if field.attribute == step):
-            signature.append(of_field(cls, field))
+            signature.append(of_field(field))
             yield field.hint
     elif typed := member_hints(cls):
         if step in typed:

@@ -12,6 +12,7 @@ import msgspec
 
 from statekernel.core.document.entries import LargeField
 from statekernel.core.find.columns import Column, column, sql_value
+from statekernel.core.find.signatures import of_decoding
 from statekernel.errors import InvalidInput
 
 _RULES = 2  # Raise it when keys or words are made in another way, so that indexes are built again.
@@ -92,13 +93,15 @@ def declare(large: list[LargeField], indexes: Any) -> None:
             isinstance(i, _Declared) for i in declared
         ):
             raise TypeError(f"the indexes of {name} are a list of Index(...) and TextIndex(...)")
-        bound = {index.name: index for index in (_bind(fields[name], each) for each in declared)}
+        field = fields[name]
+        decoding = of_decoding(field.entry_hint, field.pydantic_schema)
+        bound = {index.name: index for index in (_bind(field, d, decoding) for d in declared)}
         if sum(index.is_text for index in bound.values()) > 1:
             raise ValueError(f"{name} can have one TextIndex; name all of its fields in that one")
-        fields[name].indexes = bound
+        field.indexes = bound
 
 
-def _bind(field: LargeField, declared: _Declared) -> BoundIndex:
+def _bind(field: LargeField, declared: _Declared, decoding: str) -> BoundIndex:
     try:
         columns = tuple(column(field.entry_hint, name) for name in declared.fields)
     except InvalidInput as error:
@@ -111,7 +114,7 @@ def _bind(field: LargeField, declared: _Declared) -> BoundIndex:
     for each in columns if is_text else ():
         if not any(cls in (Any, Literal) or issubclass(cls, str | Enum) for cls in each.classes):
             raise ValueError(f"in {declared!r} of {field.attribute}, {each.name} is not text")
-    described = repr((_RULES, field.name, is_text, [each.signature for each in columns]))
+    described = repr((_RULES, field.name, is_text, decoding, [each.signature for each in columns]))
     return BoundIndex(f"index_{sha256(described.encode()).hexdigest()[:16]}", columns, is_text)
 
 

@@ -4,45 +4,50 @@ It must be the same in every process that runs the same code.
 """
 
 from collections.abc import Callable
-from inspect import unwrap
-from types import CodeType
+from enum import Enum
 from typing import Any
 
 from statekernel.core.codec.codec import dump_untyped
 from statekernel.core.codec.errors import CodecError
-from statekernel.core.codec.type_info import Field, fields_of, reachable
+from statekernel.core.codec.type_info import Field, fields_of, is_pydantic, reachable
+
+_AFTER_DECODING = ("__post_init__", "__attrs_post_init__", "model_post_init")
+# These hold addresses, or have no bearing on decoding. Defaults are signed by their values.
+_UNSIGNED = ("ref", "schema_ref", "metadata", "serialization", "default", "default_factory")
 
 
-def of_field(cls: type, field: Field) -> str:
-    """Code that runs as a record is decoded may set any of its fields from any other."""
-    return _of_class(cls) if _decoding_code(cls) else _of_default(field)
+def of_decoding(hint: Any, pydantic_schema: Any) -> str:
+    """Code that runs as an entry is decoded may set any of its fields from any other."""
+    classes = reachable(hint)
+    models = [cls.__pydantic_core_schema__ for cls in classes if is_pydantic(cls)]  # type: ignore[attr-defined]
+    roots = [_signed(each) for each in ([pydantic_schema] if pydantic_schema else models)]
+    for cls in classes:
+        roots += [(cls, getattr(cls, name)) for name in _AFTER_DECODING if hasattr(cls, name)]
+        if issubclass(cls, Enum) and "_missing_" in vars(cls):
+            roots.append((cls, vars(cls)["_missing_"]))
+    if not roots:
+        return ""
+    from statekernel.core.find.code import describe  # Most hooks never need it.
+
+    return f"{of_values(hint)} {describe(roots, classes)}"
+
+
+def _signed(schema: Any) -> Any:
+    if isinstance(schema, dict):
+        is_step = isinstance(schema.get("type"), str)  # Otherwise its keys are the author's.
+        return {k: _signed(v) for k, v in schema.items() if not (is_step and k in _UNSIGNED)}
+    return [*map(_signed, schema)] if isinstance(schema, list | tuple) else schema
 
 
 def of_values(hint: Any) -> str:
-    return " ".join(sorted(f"{cls.__name__} {_of_class(cls)}" for cls in reachable(hint)))
+    return " ".join(sorted(map(_of_class, reachable(hint))))
 
 
 def _of_class(cls: type) -> str:
-    return " ".join([*map(_of_default, fields_of(cls) or ()), *_decoding_code(cls)])
+    return " ".join([cls.__name__, *map(of_field, fields_of(cls) or ())])
 
 
-def _decoding_code(cls: type) -> list[str]:
-    functions = [getattr(cls, name, None) for name in ("__post_init__", "model_post_init")]
-    if not getattr(cls, "__pydantic_post_init__", None):
-        functions.pop()
-    for kind in "field_validators", "model_validators":
-        declared = getattr(getattr(cls, "__pydantic_decorators__", None), kind, {})
-        functions += [each.func for each in declared.values()]
-    return [_of_code(getattr(unwrap(each), "__code__", None)) for each in functions if each]
-
-
-def _of_code(part: object) -> str:
-    if isinstance(part, CodeType):
-        return repr((part.co_code, part.co_names, [*map(_of_code, part.co_consts)]))
-    return repr(sorted(map(_of_code, part)) if isinstance(part, frozenset) else part)
-
-
-def _of_default(field: Field) -> str:
+def of_field(field: Field) -> str:
     return f"{field.name} {_default(field.default)}"
 
 
