@@ -1,3 +1,13 @@
+"""Runs real hosts against a scripted model: `make test-hosts`, or with `HOST=codex` only one.
+
+They need Linux, Node 20 or newer, `git`, `ip`, and the right to make a user namespace. The first
+run downloads over 1 GB into `.hosts/`. Each test has a new home folder, no inherited variables, a
+made-up key, and no network but loopback.
+
+To try a newer host, change its version in `package.json` and run `make test-hosts record-hosts`.
+The second target rewrites `tests/hooks/recorded/`.
+"""
+
 import pytest
 
 from hosts.agents import AGENTS

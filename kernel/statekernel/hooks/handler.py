@@ -25,7 +25,7 @@ GATES = ("PreToolUse", "PermissionRequest", "UserPromptSubmit")
 
 
 class HookHandler(msgspec.Struct, frozen=True, eq=False):
-    """Made by `hook_handler`. In a test, call `run` or `answer` with a host's input."""
+    """A function wrapped by `hook_handler`. In a test, call `run` or `answer`."""
 
     name: str
     function: Function
@@ -36,11 +36,11 @@ class HookHandler(msgspec.Struct, frozen=True, eq=False):
         return self.function(hook)
 
     def run(self, host_input: Input) -> HookReply | None:
-        """The handler's reply. It runs in this thread, and what it raises is raised."""
+        """Run the handler on a host's input, and return its reply. Exceptions pass through."""
         return self._run(_read(host_input))
 
     def answer(self, host_input: Input) -> dict[str, Any]:
-        """As `run`, but the JSON that the host would get."""
+        """Run the handler on a host's input, and return the JSON that the host would get."""
         call = _read(host_input)
         return render(self._run(call), call.origin)
 
@@ -70,9 +70,13 @@ def _read(host_input: Input) -> Call:
 def hook_handler(
     name: str, *, on_error: OnError = "allow", timeout: float | None = None
 ) -> Callable[[Function], HookHandler]:
-    """With `on_error="deny"`, a failure refuses the tool call or prompt that was to be judged.
+    """Make a function a hook handler. It takes a `Hook`, and returns a `HookReply` or `None`.
 
-    `timeout` defaults to 1.2 s with a worker or on SessionEnd, and to 5 s otherwise.
+    If the handler fails or runs out of time, the agent goes on. With `on_error="deny"`, a failure
+    blocks a tool call, a permission request or a prompt. It never keeps an agent from stopping.
+
+    `timeout` is in seconds. It defaults to 1.2 with a worker or on SessionEnd, and otherwise to 5.
+    Time spent in a migration does not count, up to ten minutes.
     """
     check_name(name, "hook handler")
     if on_error not in ("allow", "deny"):

@@ -1,4 +1,8 @@
-"""Where a hook call happens, and which project its session belongs to."""
+"""Where a hook call happens, and which project its session belongs to.
+
+The project is the folder that the host names, in a variable, its transcript or the input. If it
+names none, it is the checkout of the session's first call. It is recorded under the session's id.
+"""
 
 import os
 import re

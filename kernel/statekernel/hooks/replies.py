@@ -14,10 +14,16 @@ TEXT_LENGTH = 10_000
 
 
 class HookReply(msgspec.Struct, frozen=True, kw_only=True):
+    """A handler's answer. No reply can grant a permission.
+
+    Each text is cut to a `text_length` of 10,000. A field that the host does not take on this event
+    is dropped. Where an event cannot be blocked, the reason is passed on as text.
+    """
+
     context: str | None = None
     """Text for the model."""
     deny: str | None = None
-    """Refuse the action, for this reason. On a stop, the agent goes on with it as its prompt."""
+    """Block the action, for this reason. On a Stop, the agent goes on with it as its prompt."""
     ask: str | None = None
     """Have the user decide, for this reason. Where the host cannot ask, it is a `deny`."""
     message: str | None = None
@@ -79,7 +85,7 @@ def context_room(reply: HookReply | None, origin: Origin) -> int:
 
 
 def text_length(text: str, host: str | None = None) -> int:
-    """As that host counts it: in UTF-8 bytes on Codex and Copilot CLI, else in UTF-16 units."""
+    """The length as a host counts it: UTF-8 bytes on Codex and Copilot CLI, else UTF-16 units."""
     encoding, width = _unit(host)
     return len(text.encode(encoding, "replace")) // width
 

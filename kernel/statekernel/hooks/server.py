@@ -6,6 +6,9 @@ would, with its call's variables, folder and code. It ends when its standard inp
 `statekernel_hook.py` connects to a Unix socket. Once a child says `ACCEPTED`, it sends the call,
 its standard error and its folder. The child asks `MAY_I_START` before the handler. Until the caller
 has answered `START`, it is free to run the call itself. The exit status and the reply come last.
+
+The caller runs the call itself if no server takes it in time, if the input is large, or if its
+Python or `PYTHON…` variables differ. A child has the priority and limits of the server.
 """
 
 import gc

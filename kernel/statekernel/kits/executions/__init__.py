@@ -53,7 +53,11 @@ def define(
     retention: sk.Retention | None = None,
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[ExecutionsState, ExecutionsEvent]:
-    """Past `keep_finished`, the run that ended first is forgotten."""
+    """Define a state that tracks runs.
+
+    `per_session` and `max_active` limit the active runs, and can be up to 128. `keep_finished` is
+    how many finished runs are kept, up to 10,000.
+    """
     check_counts(_MOST_ACTIVE, per_session=per_session, max_active=max_active)
     check_counts(_MOST_FINISHED, keep_finished=keep_finished)
     return sk.define_state(

@@ -19,6 +19,7 @@ Status = Literal[
     "cancelled",
     "timed_out",
 ]
+"""The status of a run."""
 
 TRANSITIONS: Mapping[Status, tuple[Status, ...]] = MappingProxyType(
     {
@@ -34,6 +35,7 @@ TRANSITIONS: Mapping[Status, tuple[Status, ...]] = MappingProxyType(
         "timed_out": (),
     }
 )
+"""For each status, the statuses that may follow it."""
 Id = Annotated[str, Meta(min_length=1, max_length=64, description="From start.")]
 Session = Annotated[str, Meta(min_length=1, max_length=256, description="The agent session.")]
 LeaseSeconds = Annotated[
@@ -88,6 +90,10 @@ class ListActive(Struct, forbid_unknown_fields=True):
 
 
 ExecutionsEvent = Start | Advance | Heartbeat | Release | Get | ListActive
+"""Any of the kit's events.
+
+Over HTTP, their names are `start`, `advance`, `heartbeat`, `release`, `get` and `list-active`.
+"""
 
 EVENTS: dict[str, type[ExecutionsEvent]] = {
     "start": Start,
@@ -100,6 +106,8 @@ EVENTS: dict[str, type[ExecutionsEvent]] = {
 
 
 class Run(Struct):
+    """One run, active or finished."""
+
     id: str
     session: str
     status: Status

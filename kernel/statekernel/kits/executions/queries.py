@@ -1,4 +1,7 @@
-"""The queries of executions: what the two read-only events reply, at a time the caller gives."""
+"""The queries of the kit, to pass to `store.query`. `now` is a time with its zone.
+
+`run(id, now)` gives one run. `active(now, session)` gives the active runs.
+"""
 
 from statekernel.kits.executions.messages import Id, Run, Session
 from statekernel.kits.executions.rules import ExecutionsState, abandon, active_runs

@@ -28,6 +28,8 @@ class Slot(msgspec.Struct):
 
 
 class ExecutionsState(msgspec.Struct):
+    """The stored runs. An expired slot shows here only after the next commit."""
+
     slots: dict[str, Slot] = {}
     runs: sk.Table[Run] = msgspec.field(default_factory=sk.Table[Run])
     finished: sk.Log[str] = msgspec.field(default_factory=sk.Log[str])

@@ -29,6 +29,7 @@ from statekernel.paths.files import make_private_folder, rename_between, sync
 from statekernel.paths.locations import find_root
 
 QUOTA = 256 << 20
+"""The default limit on the bytes in one folder: 256 MiB."""
 DATA = "data"
 MOST_ENTRIES = 10_000
 
@@ -37,6 +38,8 @@ _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_
 
 
 class Entry(msgspec.Struct, frozen=True):
+    """One file, folder or link in a listing."""
+
     name: str
     kind: Kind
     size: int
@@ -45,13 +48,20 @@ class Entry(msgspec.Struct, frozen=True):
 
 
 class Listing(msgspec.Struct, frozen=True):
+    """One page of a folder's entries."""
+
     entries: list[Entry]
     next: str | None
     """If there is more, what to pass as `after`."""
 
 
 class Folder:
-    """Made by `data` or `scratch`. One object may be shared by threads."""
+    """A private folder, made by `data` or `scratch`. Threads may share it.
+
+    A path is relative to the folder, or absolute and inside it. One that leads out raises
+    `Forbidden`, as does the reserved name `.statekernel`. A missing file raises `NotFound`, and a
+    write past the quota raises `BudgetExceeded`.
+    """
 
     notice: str | None = None
     """Why the folder is not in its usual place."""
@@ -66,19 +76,19 @@ class Folder:
 
     @property
     def path(self) -> str:
-        """Every call starts from this, so it is where a caller without the right is refused."""
+        """The folder's absolute path. A caller without the right to the folder gets `Forbidden`."""
         if callers := rights_in_force.get() or self._opened_with:
             callers.check_folder(self._app, self._area)
         return os.path.join(self._anchor, *self._levels)
 
     def create(self) -> Self:
-        """Make the folder, for those who will use `path` directly. A write does so by itself."""
+        """Make the folder, so that `path` can be used directly. `write` does this by itself."""
         with typed_errors(self.path) as stack:
             self._open(stack, create=True)
         return self
 
     def open(self, path: str) -> BinaryIO:
-        """The file, to read as a stream. Later writes do not change what it gives."""
+        """Open a file for reading. Later calls to `write` do not change what it gives."""
         with typed_errors(path) as stack:
             spot = self._existing(stack, self._top(stack, path), path)
             if spot.found is not None and stat.S_ISREG(spot.found.st_mode):
@@ -89,11 +99,12 @@ class Folder:
             raise not_a_file(path)
 
     def read(self, path: str) -> bytes:
+        """Return a file's bytes."""
         with typed_errors(path), self.open(path) as file:
             return file.read()
 
     def write(self, path: str, content: str | bytes | Iterable[bytes]) -> int:
-        """Replace or create a file, with the folders above it. Gives its size."""
+        """Create or replace a whole file, with its parent folders. Return its size."""
         if isinstance(content, str):
             content = text_bytes(content, "the text")
         if isinstance(content, bytes | bytearray):
@@ -175,7 +186,7 @@ class Folder:
             sync(spot.parent)
 
     def used(self) -> int:
-        """The bytes in files, counted now."""
+        """Count the bytes in all the files."""
         with typed_errors(self.path) as stack, suppress(FileNotFoundError):
             return quota.count(self._open(stack, create=False))[0]
         return 0

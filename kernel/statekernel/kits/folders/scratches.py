@@ -25,6 +25,13 @@ _SESSION_BYTES = 1024
 
 
 class Scratch(Folder):
+    """One session's temporary folder, made by `scratch`.
+
+    It is in `statekernel-UID` under `STATEKERNEL_SCRATCH_ROOT`, or else under `/tmp` (on macOS,
+    your own temporary folder). If that is not private, it is in the state root, and `notice` says
+    why.
+    """
+
     def __init__(self, app: str, root: str, name: str, limit: int) -> None:
         temporary, shared = sweeping.shared_place()
         super().__init__(app, "scratch", temporary, (shared, name), limit)
@@ -36,13 +43,16 @@ class Scratch(Folder):
 
     @property
     def scratchpad(self) -> str:
+        """The path of a subfolder for the agent's working files."""
         return os.path.join(self.path, "scratchpad")
 
     @property
     def tasks(self) -> str:
+        """The path of a subfolder for the agent's task files."""
         return os.path.join(self.path, "tasks")
 
     def create(self) -> Self:
+        """Make the folder, with `scratchpad` and `tasks` in it."""
         with typed_errors(self.path) as stack:
             top = self._open(stack, create=True)
             for part in _PARTS:
@@ -86,7 +96,7 @@ class Scratch(Folder):
 
 
 def scratch(app: str, session: str, *, quota: int = QUOTA) -> Scratch:
-    """A session's folder, named by a digest of the session's name. Nothing is created yet."""
+    """A session's temporary folder. `session` is any text. Nothing is created yet."""
     root, name = root_of(app), text_bytes(session, "a session's name")
     if not 1 <= len(name) <= _SESSION_BYTES:
         raise sk.InvalidInput(f"a session's name has 1 to {_SESSION_BYTES} bytes")

@@ -41,7 +41,10 @@ def prefix_of(root: str) -> str:
 
 
 def sweep(root: str) -> list[str]:
-    """Remove this user's idle scratch folders, shared or in that state root. Gives their paths."""
+    """Remove the scratch folders that have been idle for 7 days, and return their paths.
+
+    `root` is a state root. A worker sweeps each hour, and so may the creation of a scratch folder.
+    """
     return _visit(root, "", _remove_if_idle)
 
 

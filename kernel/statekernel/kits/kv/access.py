@@ -12,7 +12,11 @@ from statekernel.kits.kv.schema import Commit, Delete, DeleteOp, Entry, Event, S
 
 
 class View:
-    """The keys as they were when this was made, whatever is written later."""
+    """The keys as they were at one moment. Made by `Kv.view`.
+
+    Reading a key that has changed since then loads the whole old state. If retention has removed
+    that revision, the read raises `RevisionConflict`.
+    """
 
     def __init__(self, store: sk.Store[State, Event]) -> None:
         self._store = store
@@ -20,6 +24,7 @@ class View:
         self._entries: dict[str, Entry] = {}
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The key's value at that moment, or `default`."""
         entry = self._entry(key)
         return deepcopy(entry.value) if entry.live else default
 
@@ -42,7 +47,7 @@ class View:
 
 
 class Transaction(View):
-    """A view that also sees its own writes. Made by `Kv.transaction`."""
+    """A view that also collects writes. Made by `Kv.transaction`."""
 
     def __init__(self, store: sk.Store[State, Event]) -> None:
         super().__init__(store)
@@ -50,15 +55,17 @@ class Transaction(View):
         self._ended = False
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The key's value, including this transaction's own writes, or `default`."""
         if (op := self._ops.get(key)) is None:
             return super().get(key, default)
         return deepcopy(op.value) if isinstance(op, SetOp) else default
 
     def set(self, key: str, value: Any) -> None:
-        """The value is taken as it is now."""
+        """Set the key when the transaction commits. The value is copied now."""
         self._gather(SetOp(key, deepcopy(value)))
 
     def delete(self, key: str) -> None:
+        """Delete the key when the transaction commits."""
         self._gather(DeleteOp(key))
 
     def _gather(self, op: SetOp | DeleteOp) -> None:
@@ -101,16 +108,17 @@ def _keys_of(event: dict[str, Any]) -> list[str]:
 
 
 class Kv:
-    """Wraps a store that was opened on `define(name)`, embedded or remote."""
+    """Typed calls on a store that was opened on `kv.define(name)`."""
 
     def __init__(self, store: sk.Store[State, Event]) -> None:
         self.store = store
 
     def entry(self, key: str) -> Entry:
-        """A key's revision and value. An absent key's is not `live`."""
+        """The key's revision and value. If the key is absent, `live` is false."""
         return self.store.part("entries", key, kind=Entry) or Entry()
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The key's value, in its JSON form, or `default`."""
         entry = self.entry(key)
         return entry.value if entry.live else default
 
@@ -120,15 +128,15 @@ class Kv:
         return dict(queries.items(self.store.read().state, prefix, limit=None))
 
     def set(self, key: str, value: Any) -> int:
-        """Gives the key's new revision."""
+        """Set the key, and return its new revision."""
         return int(self.store.dispatch(Set(key, value)).reply["revision"])
 
     def delete(self, key: str) -> bool:
-        """Gives whether the key was there."""
+        """Delete the key, and return whether it was there."""
         return bool(self.store.dispatch(Delete(key)).reply["deleted"])
 
     def view(self) -> View:
-        """For reading several keys as of one moment."""
+        """Return a view for reading several keys as of one moment."""
         return View(self.store)
 
     @contextmanager

@@ -1,4 +1,8 @@
-"""The kv kit's queries."""
+"""The queries of a kv, to pass to `store.query`.
+
+`entry(key)` gives an `Entry`. `items(prefix, after, limit)` gives a page of sorted pairs of key and
+value, starting after the key `after`.
+"""
 
 from itertools import islice
 from typing import Annotated, Any

@@ -28,7 +28,11 @@ def define(
     retention: sk.Retention | None = None,
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[State, Event]:
-    """`live_bytes` bounds the live keys and values as JSON. The newest `tombstones` are kept."""
+    """Define a kv.
+
+    `live_bytes` limits the size of all keys and values as JSON, and can be up to 8 MiB.
+    `tombstones` is how many deleted keys keep their revision, up to 100,000.
+    """
     check_counts(MOST_LIVE_BYTES, live_bytes=live_bytes)
     check_counts(MOST_TOMBSTONES, tombstones=tombstones)
     # A delete can enlarge the state, so it has room for the longest tombstones, and for the most

@@ -16,14 +16,20 @@ class Entry(Struct):
     """A key's value, or its tombstone. A key with no entry is at revision 0."""
 
     revision: int = 0
+    """Rises with each write or delete. A key never has the same revision above 0 twice."""
     value: Any = None
     live: bool = False
+    """False if the key is absent or deleted."""
     written: int = 0
     """The revision of the instance that wrote this."""
 
 
 class State(Struct):
-    """Forgetting a tombstone takes two steps, so that it is unseen by a transaction under way."""
+    """The stored state of a kv. Use `Kv` or the queries to read it.
+
+    A delete leaves a tombstone. It is forgotten in two steps, so that a transaction under way still
+    sees the delete.
+    """
 
     entries: sk.Table[Entry] = field(default_factory=sk.Table[Entry])
     tombstones: sk.Table[int] = field(default_factory=sk.Table[int])
@@ -83,6 +89,7 @@ class Commit(Struct):
         Annotated[int, Meta(ge=0, description="The instance's revision when `seen` was read.")]
         | UnsetType
     ) = UNSET
+    """With it, a key that was created and deleted since that revision is also a conflict."""
 
 
 Event = Set | Delete | Commit

@@ -1,4 +1,9 @@
-"""A stage board whose history is the lines of agentproto's `events.jsonl`."""
+"""A stage board whose history is the lines of agentproto's `events.jsonl`.
+
+Unlike in agentproto, a refused approval changes no status, and a passing gate clears
+`gated-failed`. An import is also stricter: an unknown member, an incomplete payload or a time
+without a zone makes a line bad.
+"""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -54,7 +59,7 @@ def define(
     retention: sk.Retention | None = None,
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[Board, Event]:
-    """`writers` narrows, for a kind, which of the four roles that a line can name may send it."""
+    """Define a ledger. `writers` narrows which of the four ledger roles may send an event."""
     definition = sk.define_state(
         name,
         schema=Board,
@@ -73,17 +78,18 @@ def define(
 
 
 def is_ledger(definition: sk.Definition[Any, Any]) -> bool:
+    """Whether the definition was made by `ledger.define`."""
     return definition.reduce is reduce
 
 
 class Ledger:
-    """An open ledger, embedded or remote."""
+    """Typed calls on a store that was opened on `ledger.define(name)`."""
 
     def __init__(self, store: sk.Store[Board, Event]) -> None:
         self.store = store
 
     def append(self, event: Event, *, key: str | None = None) -> Line:
-        """Commit the event, and give its line. With the same `key`, the same line again."""
+        """Commit the event, and return its line. The same `key` again returns the same line."""
         stamp = self.store.dispatch(event, key=key).reply
         return Line(
             app_run_id=event.app_run_id,
@@ -95,6 +101,7 @@ class Ledger:
         )
 
     def board(self) -> Board:
+        """Read the whole board."""
         return self.store.read().state
 
     def stages(
@@ -104,10 +111,11 @@ class Ledger:
         return self.store.query(queries.stages, status, offset, limit).value
 
     def stage(self, name: str) -> Stage | None:
-        """One stage, at the cost of that stage. None if no line has named it."""
+        """Read one stage, or `None` if no line has named it."""
         return self.store.part("stages", name, kind=Stage)
 
     def item(self, stage: str, name: str) -> Item | None:
+        """Read one item of a stage, or `None` if no line has named it."""
         return self.store.part("stages", stage, "items", name, kind=Item)
 
     def list(
@@ -120,11 +128,18 @@ class Ledger:
         after: int | str | None = None,
         limit: int = 100,
     ) -> LinePage:
-        """A page of the lines that match all that is given. `since` is the earliest `ts`."""
+        """A page of the lines that match every filter, oldest first.
+
+        `since` is the earliest `ts`, and `after` is the `cursor` of the page before. A page looks
+        at 1,000 commits at most.
+        """
         return read_page(self._changes, Filter(stage, item, kinds, since), after, limit)
 
     def export(self, *, partial: bool = False) -> Contents:
-        """The lines since the last reset. If some were pruned, only `partial` gives the rest."""
+        """The lines since the last reset.
+
+        If some were pruned, it raises `RevisionPruned`. With `partial`, it returns the rest.
+        """
         contents = Contents(self._changes)
         contents.catch_up()
         if not partial:
@@ -132,7 +147,11 @@ class Ledger:
         return contents
 
     def import_lines(self, data: bytes, *, skip_bad: bool = False) -> Imported:
-        """Add the lines of an `events.jsonl` that are not here yet, with their ids and times."""
+        """Add the lines of an `events.jsonl` that the ledger lacks, with their ids and times.
+
+        One bad line stops the import before anything is added, unless `skip_bad` is set. If an
+        import is cut short, run it again. A pruned ledger refuses imports, as it has lost the ids.
+        """
         return import_lines(self.store, self.export(partial=True), data, skip_bad)
 
     def _changes(self, after: int | str, limit: int) -> sk.Page:

@@ -32,11 +32,15 @@ class LastGate(_Record, kw_only=True):
 
 
 class Item(_Record, gc=False):
+    """The status of one item in a stage."""
+
     status: Status
     last_event: LastEvent
 
 
 class Stage(_Record):
+    """One stage, with its items. A member that is absent in JSON is `msgspec.UNSET`."""
+
     status: Status
     items: dict[str, Item] | UnsetType = UNSET
     last_gate: LastGate | UnsetType = UNSET
@@ -44,6 +48,8 @@ class Stage(_Record):
 
 
 class Board(_Record):
+    """Every stage, by name."""
+
     stages: sk.Table[Stage]
     updated_at: str | UnsetType = UNSET
 

@@ -108,3 +108,4 @@ class Note(Event, kw_only=True):
 EVENTS: dict[str, type[Event]] = {
     each.kind: each for each in (StageStarted, GateReport, Approval, StageDone, Blocked, Note)
 }
+"""The six event types, by name."""

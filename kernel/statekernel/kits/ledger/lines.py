@@ -24,6 +24,8 @@ class Line(
     omit_defaults=True,
     forbid_unknown_fields=True,
 ):
+    """One line of `events.jsonl`. By default, `id` is a ULID and `ts` is the commit's time."""
+
     id: Ulid
     ts: Time
     app_run_id: RunId | None = None
@@ -35,6 +37,7 @@ class Line(
 
     @classmethod
     def parse(cls, text: str) -> "Line":
+        """Read one line of JSON. A bad line raises `InvalidInput`."""
         try:
             return msgspec.json.decode(text, type=cls)
         except RecursionError:
@@ -44,10 +47,11 @@ class Line(
             raise sk.InvalidInput(unquoted[:200]) from None
 
     def encode(self) -> bytes:
+        """The line as JSON, with its newline."""
         return msgspec.json.encode(self) + b"\n"
 
     def as_event(self) -> Event:
-        """The event that adds this very line."""
+        """The event that adds this line, with its id and time."""
         members = msgspec.structs.asdict(self)
         return EVENTS[members.pop("kind")](**members)
 

@@ -1,4 +1,4 @@
-"""The ledger's query: where the work stands, without the items and reports that make it large."""
+"""A ledger's query: `stages(status, offset, limit)` gives a page of `StageSummary`."""
 
 from collections import Counter
 from typing import Annotated
@@ -9,6 +9,8 @@ from statekernel.kits.ledger.board import Board, LastEvent, Stage, Status
 
 
 class StageSummary(Struct, frozen=True, rename="camel"):
+    """A stage without its items and gate report."""
+
     name: str
     status: Status
     item_counts: dict[Status, int]

@@ -32,6 +32,8 @@ class BadLine(msgspec.Struct, frozen=True):
 
 
 class Imported(msgspec.Struct, frozen=True):
+    """The result of an import."""
+
     added: int
     present: int
     """Lines that the ledger already had, or that the file repeats."""
@@ -39,7 +41,7 @@ class Imported(msgspec.Struct, frozen=True):
 
 
 class Contents:
-    """The lines behind the board: all that are kept since the last reset."""
+    """The result of an export: the kept lines since the last reset."""
 
     def __init__(self, read: ReadChanges) -> None:
         self._read = read
@@ -70,6 +72,7 @@ class Contents:
             raise sk.RevisionPruned(message, oldest=oldest)
 
     def encode(self) -> bytes:
+        """The lines as the bytes of an `events.jsonl`."""
         return b"".join(map(Line.encode, self.lines))
 
 

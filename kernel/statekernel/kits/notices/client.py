@@ -26,6 +26,8 @@ _UNANSWERED = (sk.Unavailable, sk.DeadlineExceeded, sk.OutcomeUnknown, sk.Staged
 
 
 class Notices:
+    """Typed calls on a store that was opened on `notices.define(name)`."""
+
     def __init__(self, store: sk.Store[Mail, Event]) -> None:
         self._store = store
 
@@ -41,32 +43,45 @@ class Notices:
         retry_seconds: float = 60.0,
         key: str | None = None,
     ) -> Sent:
-        """`key` is the dispatch's idempotency key."""
+        """Leave a notice for the first reader that matches `to`. Higher `priority` comes first.
+
+        It is shown up to `max_attempts` times, `retry_seconds` apart, until it is acknowledged.
+        While it is kept, unexpired, and neither acknowledged nor withdrawn, a send to the same
+        recipient with the same `dedupe_key` adds nothing. `key` is the idempotency key.
+        """
         send = Send(to, text, priority, dedupe_key, expires_seconds, max_attempts, retry_seconds)
         return self._store.dispatch(send, key=key).reply_as(Sent)
 
     def take(self, reader: Recipient, *, limit: int = 20) -> list[Notice]:
-        """Use an attempt of each notice that is due for this reader, and give them."""
+        """Return the notices that are due for this reader, and use one attempt of each."""
         return self._store.dispatch(Take(reader, limit), stage=False).reply_as(list[Notice])
 
     def acknowledge(self, id: int) -> Notice:
+        """Record that a notice was seen, which ends its attempts.
+
+        If the notice names an actor, only that role or the owner may.
+        """
         return self._store.dispatch(Acknowledge(id)).reply_as(Notice)
 
     def withdraw(self, id: int) -> Notice:
-        """The notice's status says whether it was in time."""
+        """Take back a pending notice. The returned status says whether that was in time.
+
+        Only the sender's role or the owner may.
+        """
         return self._store.dispatch(Withdraw(id)).reply_as(Notice)
 
     def look(self, id: int) -> Notice | None:
+        """Return the notice without using an attempt, or `None` if it is not kept."""
         found = self._store.prepare(Look(id)).reply
         return None if found is None else msgspec.convert(found, Notice)
 
     def deliver(
         self, hook: Hook, reply: HookReply | None = None, *, actor: str | None = None
     ) -> HookReply | None:
-        """`reply`, with the notices for this hook's agent added to its context. Return it at once.
+        """Return `reply` with this agent's notices added to its context. Return that at once.
 
-        Only notices that will reach the model whole are taken. If the store does not answer,
-        `reply` is given unchanged, so that the mailbox never costs a handler its verdict.
+        Notices wait if they do not fit whole, if the event takes no context, or if `reply` has
+        `deny` or `ask`. If the store does not answer, `reply` is returned unchanged.
         """
         opening = f"{reply.context}\n\n{HEADING}" if reply and reply.context else HEADING
         room = hook.context_room(reply) - text_length(f"\n\n{HEADING}", hook.host)

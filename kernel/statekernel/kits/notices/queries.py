@@ -1,4 +1,4 @@
-"""The mailbox's query: what `look` replies, at a time that the caller gives."""
+"""A mailbox's query: `notice(id, now)` gives one notice. `now` is a time with its zone."""
 
 from statekernel.kits.notices import boxes
 from statekernel.kits.notices.schema import Id, Mail, Notice

@@ -43,7 +43,11 @@ def define(
     retention: sk.Retention = _RETENTION,
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[Mail, Event]:
-    """A mailbox. Past either limit on pending notices, `send` is refused."""
+    """Define a mailbox. Past either limit on pending notices, `send` raises `BudgetExceeded`.
+
+    Up to 500 finished notices are kept, for 7 days. Drain a mailbox that has over 1,000 pending
+    notices before you lower `max_pending`.
+    """
     check_counts(max_pending=max_pending, max_per_recipient=max_per_recipient)
     # An attempt enlarges a notice, and a mailbox filled by default must drain under lower limits.
     room = (max(max_pending, _PENDING) + boxes.KEPT_COUNT) * _NOTICE_BYTES

@@ -25,7 +25,7 @@ class Recipient(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
 
     @classmethod
     def of(cls, hook: Hook, *, actor: str | None = None) -> Self:
-        """A hook's agent. A subagent has a context of its own, so its session is `SESSION/ID`."""
+        """The agent that made this hook call. A subagent's session is `SESSION/AGENT_ID`."""
         session = f"{hook.session_id}/{hook.agent_id}" if hook.agent_id else hook.session_id
         return cls(actor=actor, session=session or None, host=hook.host, workspace=hook.workspace)
 
@@ -73,12 +73,16 @@ Event = Send | Take | Acknowledge | Withdraw | Look
 
 
 class Sent(msgspec.Struct):
+    """The result of a send."""
+
     id: int
     duplicate: bool
     """Whether the dedupe key was held, so that `id` is that of an earlier notice."""
 
 
 class Notice(msgspec.Struct, kw_only=True):
+    """One notice, with its status."""
+
     id: int
     to: Recipient
     sender: str
@@ -90,6 +94,7 @@ class Notice(msgspec.Struct, kw_only=True):
     sent_at: datetime
     expires_at: datetime
     status: Status = "pending"
+    """`pending`, then `attempted` (no attempts left), `acknowledged`, `withdrawn` or `expired`."""
     attempts: int = 0
     attempted_at: datetime | None = None
     finished_at: datetime | None = None
@@ -107,6 +112,8 @@ class Waiting(msgspec.Struct, array_like=True, gc=False):
 
 
 class Mail(msgspec.Struct):
+    """The stored state of a mailbox. Its statuses can lag behind an expiry, so use `look`."""
+
     pending: sk.Table[Notice] = msgspec.field(default_factory=sk.Table[Notice])
     finished: sk.Table[Notice] = msgspec.field(default_factory=sk.Table[Notice])
     boxes: sk.Table[dict[str, Waiting]] = msgspec.field(

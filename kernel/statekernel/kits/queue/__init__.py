@@ -60,7 +60,11 @@ def define(
     retention: sk.Retention | None = None,
     writers: Mapping[str, Collection[str]] | None = None,
 ) -> sk.Definition[QueueState, QueueEvent]:
-    """At `max_items` or `max_bytes`, a put is refused. Dead letters count until cleared."""
+    """Define a queue. An item becomes a dead letter after `max_attempts` leases.
+
+    Past `max_items` or `max_bytes`, a put raises `BudgetExceeded`. Dead letters count until they
+    are cleared. Drain a queue that is above the default limits before you lower them.
+    """
     check_counts(max_attempts=max_attempts, max_items=max_items, max_bytes=max_bytes)
     # A queue that was filled under the default limits must still drain under lower ones.
     room = max(max_bytes, _BYTES) + max(max_items, _ITEMS) * _BYTES_AROUND_AN_ITEM

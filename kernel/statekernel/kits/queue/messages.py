@@ -77,6 +77,11 @@ class GetStatus(Struct, forbid_unknown_fields=True):
 
 
 QueueEvent = Put | Take | Ack | Nack | Extend | ListDead | Requeue | ClearDead | GetStatus
+"""Any of a queue's events.
+
+Over HTTP, their names are `put`, `take`, `ack`, `nack`, `extend`, `list-dead`, `requeue`,
+`clear-dead` and `status`.
+"""
 
 EVENTS: dict[str, type[QueueEvent]] = {
     "put": Put,
@@ -92,6 +97,8 @@ EVENTS: dict[str, type[QueueEvent]] = {
 
 
 class Taken(Struct, frozen=True):
+    """A leased item. Pass it to `ack`, `nack` or `extend`."""
+
     id: str
     item: Any
     attempt: int
@@ -102,6 +109,8 @@ class Taken(Struct, frozen=True):
 
 
 class DeadLetter(Struct, frozen=True):
+    """An item that is out of attempts."""
+
     id: str
     item: Any
     priority: int
@@ -112,6 +121,8 @@ class DeadLetter(Struct, frozen=True):
 
 
 class Status(Struct, frozen=True):
+    """How much a queue holds, and when an item is next ready."""
+
     size: int
     """Every item held: ready, delayed, leased or dead."""
     bytes: int

@@ -1,4 +1,7 @@
-"""The queue's queries: what its two read-only events reply, at a time that the caller gives."""
+"""The queries of a queue, to pass to `store.query`. `now` is a time with its zone.
+
+`summary(now)` gives a `Status`. `dead_letters(now, after, limit)` gives a page of dead letters.
+"""
 
 from statekernel.kits.queue.messages import DeadLetter, Id, Limit, Status
 from statekernel.kits.queue.rules import QueueState, dead_page, microseconds, status_at

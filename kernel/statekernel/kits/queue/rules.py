@@ -49,6 +49,8 @@ class Entry(msgspec.Struct, omit_defaults=True):
 
 
 class QueueState(msgspec.Struct):
+    """The stored state of a queue. Use `Queue` or the queries to read it."""
+
     items: sk.Table[Entry] = msgspec.field(default_factory=sk.Table[Entry])
     live: sk.Table[index.Node] = msgspec.field(default_factory=sk.Table[index.Node])
     spent: sk.Table[index.Node] = msgspec.field(default_factory=sk.Table[index.Node])
