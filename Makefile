@@ -44,6 +44,7 @@ format: $(VENV)/.dev
 generate: $(VENV)/.dev
 	$(PRINT_SQL) > $(VENV)/generated && cp $(VENV)/generated $(GENERATED_SQL)
 	$(PRINT_OPENAPI) > $(VENV)/generated && cp $(VENV)/generated openapi/openapi.json
+	$(BIN)/python docs/generate_api.py
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks

@@ -10,7 +10,7 @@ MAX_DEPTH = 190
 
 
 class Budgets(msgspec.Struct, frozen=True, kw_only=True):
-    """A definition's limits. Passing a limit on size raises `BudgetExceeded`."""
+    """A definition's limits. A call that goes over a size limit raises `BudgetExceeded`."""
 
     event_bytes: int = 1 << 20
     """The size of one event or reply, as compact JSON.

@@ -66,11 +66,11 @@ class Context:
         origin: tuple[object, ...],
         encoder: WorkEncoder,
     ) -> None:
-        self.revision = revision
+        self.revision: int = revision
         """The revision that this event will have."""
-        self.actor = actor
+        self.actor: str = actor
         """The caller's role, from its credential. For a timer's event it is `"@timer"`."""
-        self.by = by
+        self.by: str | None = by
         """The label that the caller passed as `by`. A caller can give any label."""
         self._now = now
         self._origin = origin

@@ -145,7 +145,7 @@ class Driver(ABC):
     location: str
     """Where the data is. It is shown to users, so leave out any password."""
     local: bool = False
-    """Whether reads, and turns with no timeout, are quick enough to run on an event loop."""
+    """Whether reads, and turns with a `timeout` of 0, are quick enough for an event loop."""
 
     @abstractmethod
     def reader(self) -> Reader:

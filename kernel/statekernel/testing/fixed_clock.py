@@ -9,8 +9,8 @@ class FixedClock:
     """The time that `ctx.now` and `committed_at` show, under the `fixed_clock` fixture."""
 
     def __init__(self) -> None:
-        self.now = datetime(2030, 1, 1, tzinfo=UTC)
-        """A `datetime`, which you may assign. It starts at 1 January 2030, UTC."""
+        self.now: datetime = datetime(2030, 1, 1, tzinfo=UTC)
+        """You may assign it. It starts at 1 January 2030, UTC."""
 
     def advance(self, seconds: float | timedelta) -> None:
         """Move the clock forward."""

@@ -31,8 +31,8 @@ class RunningWorker:
         env: Mapping[str, str] | None = None,
     ) -> None:
         self.modules = [os.fspath(module) for module in modules]
-        self.root = Path(root)
-        self.url = ""
+        self.root: Path = Path(root)
+        self.url: str = ""
         """The address to pass to `open`."""
         self._options = list(options)
         inherited = {

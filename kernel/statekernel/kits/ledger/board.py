@@ -18,6 +18,8 @@ class _Record(msgspec.Struct, rename="camel"):
 
 
 class LastEvent(_Record, gc=False):
+    """The newest line about a stage or an item."""
+
     id: str
     ts: str
     kind: Kind
@@ -25,6 +27,8 @@ class LastEvent(_Record, gc=False):
 
 
 class LastGate(_Record, kw_only=True):
+    """A stage's newest gate report."""
+
     ok: bool
     exit_code: int | float
     report: Any = UNSET

@@ -24,6 +24,8 @@ _sorted = msgspec.json.Encoder(order="sorted").encode  # Unlike ==, it tells 1 f
 
 
 class BadLine(msgspec.Struct, frozen=True):
+    """A line that an import skipped: its number in the file, and why."""
+
     line: int
     reason: str
 
