@@ -142,6 +142,29 @@ def test_a_folder_that_becomes_a_repository_in_a_session_keeps_its_name(tmp_path
     assert sk.workspace_id(move(project, "moved")) == name
 
 
+@pytest.mark.parametrize("surface", ["program", "hook"])
+def test_a_folder_keeps_its_name_through_git_init_between_sessions(tmp_path, surface):
+    (project := tmp_path / "project").mkdir()
+    handler = hook_handler("test")(lambda hook: HookReply(context=hook.workspace))
+
+    def name_in(session):
+        stop = {"hook_event_name": "Stop", "cwd": str(project), "session_id": session}
+        return handler.run(stop).context if surface == "hook" else sk.workspace_id(project)
+
+    name = name_in("one")
+    git(project, "init")
+    assert name_in("two") == name == sk.workspace_id(move(project, "moved"))
+    project.mkdir()
+    assert name_in("three") != name
+
+
+def test_a_folder_keeps_its_name_for_one_worktree_through_git_init(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    name = sk.workspace_id(project, per_worktree=True)
+    git(project, "init")
+    assert sk.workspace_id(project) != name == sk.workspace_id(project, per_worktree=True)
+
+
 def test_a_session_keeps_its_name_as_repositories_come_and_go(a, tmp_path):
     handler = hook_handler("test")(lambda hook: HookReply(context=hook.workspace))
     (plain := tmp_path / "outer/plain").mkdir(parents=True)
@@ -321,7 +344,7 @@ def test_what_has_no_entry_needs_no_sound_register(a, tmp_path, state_root, spoi
     (tree := tmp_path / "tree").mkdir()
     (tree / ".git").write_text("gitdir: /absent/.git/worktrees/tree\n")
     names = [sk.workspace_id(each) for each in (plain, tree)]
-    state_root.mkdir()
+    (state_root / workspace_register.FILE).unlink()
     spoil(state_root / workspace_register.FILE)
     assert [sk.workspace_id(each) for each in (plain, tree)] == names
     with pytest.raises((sk.Corrupt, sk.Unavailable), match=workspace_register.FILE):

@@ -2,15 +2,16 @@
 
 A name is made from a path. A repository keeps its name when it moves, and leaves it to whatever
 repository is seen at its path before it is itself seen elsewhere, as a fresh clone would be,
-unless their remotes named `origin` tell the two apart.
+unless their remotes named `origin` tell the two apart. A plain folder leaves its name to the
+repository that is made in it.
 """
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain, count
+from itertools import count
 
 from statekernel.errors import InvalidInput, Unavailable
 from statekernel.paths.locations import path_digest
@@ -27,7 +28,11 @@ def workspace_id(path: str | os.PathLike[str] | None = None, *, per_worktree: bo
     name stays when the repository is moved or renamed. Outside a repository, it names the folder
     itself.
     """
-    return _name(*_locate(path, per_worktree), may_create=True)
+    folder, identity, origin = _locate(path, per_worktree)
+    name = _name(folder, identity, origin, may_create=True)
+    if identity is None and not per_worktree:  # A worktree is named by the same path anyway.
+        Register().note_folder(name, folder)
+    return name
 
 
 def continue_workspace_id(path: str, name: str, named: str) -> str:
@@ -37,9 +42,11 @@ def continue_workspace_id(path: str, name: str, named: str) -> str:
     """
     folder, identity, origin = _locate(path, per_worktree=False)
     is_new = named == path and folder == os.path.join(path, ".git")
+    if identity is None and folder == named:
+        Register().note_folder(name, folder)
     if identity is None or not (folder == named or is_new):
         return name
-    return _name(folder, identity, origin, may_create=True, wanted=[name] if is_new else [])
+    return _name(folder, identity, origin, may_create=True)
 
 
 def peek_workspace_id() -> str:
@@ -128,19 +135,14 @@ def _identity(folder: str, git_directory: str) -> str | None:
 
 
 def _name(
-    folder: str,
-    identity: str | None,
-    origin: str,
-    may_create: bool,
-    may_update: bool = True,
-    wanted: Sequence[str] = (),
+    folder: str, identity: str | None, origin: str, may_create: bool, may_update: bool = True
 ) -> str:
     register = Register()
     if identity is None:
         return next(name for name in _names(folder) if not register.has_left(name, folder))
     if name := register.settled(identity, origin, folder):
         return name
-    choose = partial(_choose, folder, identity, origin, wanted)
+    choose = partial(_choose, folder, identity, origin)
     if not may_update:
         return choose(register.entries()).name
     cause = None
@@ -158,15 +160,14 @@ def _name(
     return choose(entries).name
 
 
-def _choose(
-    folder: str, identity: str, origin: str, wanted: Sequence[str], entries: list[Entry]
-) -> Entry:
+def _choose(folder: str, identity: str, origin: str, entries: list[Entry]) -> Entry:
     names = [entry.name for entry in entries if entry.identity == identity]
     earlier = [entry for entry in reversed(entries) if entry.path == folder]
     names += [entry.name for entry in earlier if entry.origin == origin]
     names += [entry.name for entry in earlier if not (entry.origin and origin)]
+    names += [e.name for e in entries if e.is_folder() and os.path.join(e.path, ".git") == folder]
     taken = {entry.name for entry in entries}
-    unused = next(name for name in chain(wanted, _names(folder)) if name not in taken)
+    unused = next(name for name in _names(folder) if name not in taken)
     return Entry(names[0] if names else unused, identity, folder, origin)
 
 

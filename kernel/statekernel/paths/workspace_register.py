@@ -1,5 +1,7 @@
 """Which name each repository was given, so that it keeps the name when it moves.
 
+A plain folder has an entry too, which passes to the repository that is made in it.
+
 No name or identity is in two entries, so no two repositories have one name. The file is
 replaced whole, under a lock, and is synced before the name is used. Each line has a checksum, and
 while one is damaged only repositories with a sound line of their own get an answer.
@@ -20,7 +22,7 @@ from statekernel.paths import files, locations
 
 FILE = ".workspaces"  # No app's name starts with a dot.
 _LOCK_SECONDS = 10
-_ORIGIN = "@origin"
+_ORIGIN, _FOLDER = "@origin", "folder:"
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -30,6 +32,9 @@ class Entry(msgspec.Struct, frozen=True):
     """Where it was last seen, or nothing once a repository like it was seen there."""
     origin: str = ""
     """A digest of its remote `origin`, if it has one."""
+
+    def is_folder(self) -> bool:
+        return self.identity.startswith(_FOLDER)
 
     def gives_way_to(self, new: "Entry") -> bool:
         """One of another origin keeps its path, for a clone of it that may come there later."""
@@ -60,6 +65,13 @@ class Register:
     def knows(self, name: str, path: str) -> bool:
         """Whether a repository is at this path, or was until it moved with this name."""
         return self.has_left(name, path) or self._find(_ending(path) + b"\n") is not None
+
+    def note_folder(self, name: str, path: str) -> None:
+        """A plain folder's name comes from its path, so it can be used even if this fails."""
+        if self._find(f" {name} ".encode()) is None:
+            new = Entry(name, _FOLDER + name, path)
+            with suppress(OSError, Corrupt, Unavailable):
+                self.enter(lambda entries: next((e for e in entries if e.name == name), new))
 
     def entries(self) -> list[Entry]:
         if (data := self._read()) is None:
