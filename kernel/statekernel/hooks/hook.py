@@ -36,9 +36,9 @@ class Hook:
 
     def __init__(self, handler: str, call: Call, stores: HookStores, opened: ExitStack) -> None:
         self.host: Host = call.origin.host
-        """`claude`, `codex`, `copilot`, `cursor`, `gemini` or `vscode`."""
+        """The coding agent that made the call."""
         self.tool_kind: ToolKind | None = tool_kind(call.origin, call.tool_name)
-        """`shell`, `read`, `edit`, `search`, `mcp`, `agent` or `other`. `None` with no tool."""
+        """What the tool does, or `None` if the event has no tool."""
         self._result = tool_result(call.origin, call.raw)
         self.failed: bool | None = has_failed(call.origin, self.tool_kind, self._result)
         """Whether the tool call failed, or `None` if the host does not say.
