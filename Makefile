@@ -36,6 +36,7 @@ lint: $(VENV)/.dev ## Also fails if a generated file is stale
 	$(BIN)/lint-imports --no-cache
 	$(PRINT_SQL) | diff -u $(GENERATED_SQL) -
 	$(PRINT_OPENAPI) | diff -u openapi/openapi.json -
+	$(BIN)/python docs/generate_api.py --check
 
 format: $(VENV)/.dev
 	$(BIN)/ruff format
