@@ -5,6 +5,7 @@ The long search runs in a reader. The turn that removes looks only at what was c
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 
 from statekernel.core import keys
@@ -16,7 +17,7 @@ from statekernel.drivers.base import Reader
 from statekernel.engine import history
 from statekernel.engine.blobs import manifests
 from statekernel.engine.engine import Engine
-from statekernel.errors import Unavailable
+from statekernel.errors import NotFound, Unavailable
 from statekernel.paths.locations import OUTBOX, find_root
 
 _PAYLOADS_PER_TURN, _BYTES_PER_TURN = 100, 32 << 20
@@ -56,6 +57,29 @@ def unreferred(
     return left
 
 
+def unmentioned(
+    reader: Reader,
+    address: Address,
+    listed: Iterable[Manifest],
+    free: set[str],
+    pulse: Callable[[], None] = lambda: None,
+) -> set[str]:
+    """Those of `free` that no other listed payload leads to, through locators in their bytes."""
+    whole = {each.ref.locator: each for each in listed if each.whole}
+    left, kept = free & whole.keys(), [*whole.keys() - free]
+    while left and kept:
+        manifest, before = whole[kept.pop()], b""
+        with suppress(NotFound):  # It has just been deleted.
+            for index in range(len(manifest.checksums)):
+                pulse()
+                chunk = blobs.read_chunk(reader.parts, address, manifest, index)
+                found = left & blobs.mentioned_in(before + chunk)
+                left -= found
+                kept += found
+                before = chunk[-len(manifest.ref.locator) :]
+    return left
+
+
 def garbage(
     reader: Reader,
     address: Address,
@@ -66,12 +90,13 @@ def garbage(
     pulse: Callable[[], None] = lambda: None,
 ) -> list[Manifest]:
     """What could go if history began at `oldest`, and these keys were forgotten."""
-    listed = manifests.manifests(reader, address)
+    listed = list(manifests.manifests(reader, address))
     old = {each.ref.locator: each for each in listed if each.written_at < now - GRACE}
     whole = {locator for locator, each in old.items() if each.whole}
     free = unreferred(reader, address, head, whole, (oldest, head.revision), forgotten, pulse)
     if free:
         free -= staged_locators(find_root(address.state).path)
+        free = unmentioned(reader, address, listed, free, pulse)
     return [each for locator, each in old.items() if locator in free or not each.whole]
 
 
@@ -80,17 +105,18 @@ def remove(
 ) -> list[Manifest]:
     """Remove what was garbage at the head `searched` and still is. Gives what went."""
     removed: list[Manifest] = []
-    spared: set[str] = set()
+    free = {each.ref.locator for each in doomed}
     for batch in _batches(doomed):
         with engine.turn([address]) as turn:
             head = history.read_head(turn, address)
             if head is None or (taken := _mentioned_since(turn, address, searched, head)) is None:
                 break
-            spared |= taken
+            if taken & free:
+                free = unmentioned(turn, address, doomed, free - taken)
             going = [
                 each
                 for each in batch
-                if each.ref.locator not in spared
+                if each.ref.locator in free
                 and blobs.find_manifest(turn.parts, address, each.ref.locator) == each
             ]
             if names := [span for each in going for span in blobs.names_of(each.ref.locator)]:

@@ -61,9 +61,10 @@ def copy_instance(
     for key in chain.from_iterable(history.key_chunks(reader, source, head)):
         if kept := (key_as_of(source, key, last, digest) if as_fork else key):
             writer.add_key(kept)
-    held = (each.ref.locator for each in manifests.manifests(reader, source))
-    span = head.oldest, last
-    unused = cleanup.unreferred(reader, source, head, [*held], span) if as_fork else ()
+    held = list(manifests.manifests(reader, source)) if as_fork else []
+    locators, span = [each.ref.locator for each in held], (head.oldest, last)
+    unused = cleanup.unreferred(reader, source, head, locators, span)
+    unused = cleanup.unmentioned(reader, source, held, unused)
     for manifest in manifests.whole_manifests(reader, source, head):
         if manifest.ref.locator not in unused:
             writer.add_payload(manifest, manifests.contents(reader, source, manifest))

@@ -157,12 +157,28 @@ class StoredPayloads:
                 store.dispatch(Note(ref))
         assert (store.load_payload(current), store.load_payload(young)) == (b"\3", b"young")
 
+    def test_a_payload_keeps_those_that_it_mentions(
+        self, harness: Harness, fixed_clock: FixedClock
+    ) -> None:
+        store = harness.open(SHELF)
+        inner, unused = store.put_payload(b"inner"), store.put_payload(b"unused")
+        middle = store.put_payload(bytes(CHUNK_BYTES - 9) + inner.locator.encode())
+        store.put_payload(unused.locator)
+        store.dispatch(Note(store.put_payload(sk.to_json([middle]))))
+        with store.fork(harness.instance + "-fork") as fork:
+            assert (fork.load_payload(inner), fork.verify().payloads) == (b"inner", 3)
+        fixed_clock.advance(PAST_GRACE)
+        assert (store.prune().payloads, store.load_payload(inner)) == (2, b"inner")
+        store.reset()
+        assert store.prune(sk.Retention(revisions=1)).payloads == 3
+
     @pytest.mark.parametrize("pruned", [False, True])
     def test_clean_up_spares_what_a_commit_took_up_since_its_search(
         self, harness: Harness, connect: Connect, fixed_clock: FixedClock, pruned: bool
     ) -> None:
         store, address = harness.open(SHELF), Address(SHELF.name, harness.instance)
-        taken, _ = store.put_payload(b"taken"), store.put_payload(b"left")
+        inner, _ = store.put_payload(b"inner"), store.put_payload(b"left")
+        taken = store.put_payload(inner.locator.rjust(4096))  # Beyond its preview.
         later = fixed_clock.microseconds() + GRACE + 1
         with closing(Engine(connect(), "test")) as engine:
             with engine.driver.reader() as reader:
@@ -173,10 +189,10 @@ class StoredPayloads:
             store.prune(sk.Retention(revisions=1 if pruned else None))
             removed = cleanup.remove(engine, address, head, doomed)
         assert (len(doomed), [each.ref.preview for each in removed]) == (
-            2,
+            3,
             [] if pruned else ["left"],
         )
-        assert store.load_payload(taken) == b"taken"
+        assert store.load_payload(store.load_payload(taken).decode().strip()) == b"inner"
 
     def test_an_upload_holds_no_turn_and_leaves_nothing_if_it_fails(
         self, harness: Harness, connect: Connect
