@@ -73,7 +73,12 @@ def _reduce(live_bytes: int, tombstones: int, state: State, event: Event, ctx: s
         ops = {event.key: event}
     held = state.live_bytes
     changed = [key for key, op in ops.items() if _apply(state, op, ctx.revision)]
-    if state.live_bytes > max(live_bytes, held):
+    has_grown = state.live_bytes > held
+    if has_grown and state.live_bytes > live_bytes:  # A redaction may have made values smaller.
+        state.live_bytes = sum(
+            _size(k) + _size(e.value) for k, e in state.entries.items() if e.live
+        )
+    if has_grown and state.live_bytes > live_bytes:
         raise sk.BudgetExceeded(
             f"the live keys and values would take {state.live_bytes} bytes, past the limit of "
             f"{live_bytes}; delete some, or raise live_bytes=",
