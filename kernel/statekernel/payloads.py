@@ -34,7 +34,10 @@ def stream(backend: Backend, address: Address, wanted: Wanted) -> Generator[byte
         given = _as_ref(wanted)
         ref = backend.describe_payload(check_locator(given.locator))
         if (ref.sha256, ref.size) != (given.sha256, given.size):
-            raise InvalidInput(f"the reference to {ref.locator} has the wrong SHA-256 or size")
+            raise InvalidInput(
+                f"the reference to {ref.locator} has the wrong SHA-256 or size. If the payload "
+                "was redacted since, load it by its locator"
+            )
 
     def chunks() -> Generator[bytes, None, None]:
         with closing(backend.payload_chunks(ref.locator)) as stored:
