@@ -220,7 +220,12 @@ class RemoteBackend:
         return self._once("POST", "/prune", body, Pruned, changes=not dry_run)
 
     def redact(
-        self, secret: "Secret", *, dry_run: bool, progress: Progress | None = None
+        self,
+        secret: "Secret",
+        *,
+        dry_run: bool,
+        more: bool = False,
+        progress: Progress | None = None,
     ) -> Redacted:
         from statekernel.backends.redacting import check_name as check_instance
         from statekernel.outbox.folder import Folder
@@ -228,10 +233,8 @@ class RemoteBackend:
         from statekernel_client.redacting import with_own_outbox
 
         check_instance(self._address, secret)
-        body, root = (
-            wire.RedactRequest(secret.text, secret.replacement, dry_run),
-            self.connection.root,
-        )
+        body = wire.RedactRequest(secret.text, secret.replacement, dry_run, more)
+        root = self.connection.root
         ask = partial(self._once, "POST", "/redact", body, Redacted, changes=not dry_run)
         worker = discovery.running_worker(root)
         if worker is not None and worker.is_at(self.connection.url):

@@ -197,11 +197,12 @@ class PruneRequest(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class RedactRequest(msgspec.Struct, forbid_unknown_fields=True):
-    """`text` has at least 8 characters."""
+    """`text` has at least 8 characters. With `more`, erasing is left to a later request."""
 
     text: str
     replacement: str = "[removed]"
     dry_run: bool = False
+    more: bool = False
 
     def __repr__(self) -> str:
         return "<RedactRequest>"

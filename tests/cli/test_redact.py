@@ -7,6 +7,9 @@ import sys
 
 import pytest
 
+from statekernel.drivers.sqlite import SqliteDriver
+from statekernel.engine.maintenance.redaction import HistoryRedaction
+
 TOKEN = "ghp_9fQ2xLm7Zk"
 
 
@@ -44,6 +47,17 @@ def test_all_covers_every_instance_or_refuses_before_any(sh):
         ("c", 1),
     ]
     assert TOKEN not in sh("export", "desk.notes", "--all").out
+
+
+def test_all_rewrites_the_database_once_and_seeks_no_forks_of_each(embedded, monkeypatch):
+    for instance in "abcd":
+        embedded.note(TOKEN, "-i", instance)
+    calls = []
+    for kind, name in (SqliteDriver, "erase"), (HistoryRedaction, "forks"):
+        real = getattr(kind, name)
+        monkeypatch.setattr(kind, name, lambda *a, f=real: calls.append(f.__name__) or f(*a))
+    done = embedded("redact", "desk.notes", "--all", "--yes", stdin=TOKEN.encode())
+    assert (done.out.count("Replaced it"), calls) == (4, ["forks", "erase"])
 
 
 @pytest.mark.parametrize(

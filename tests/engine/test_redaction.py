@@ -9,7 +9,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import closing
-from io import BytesIO
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from uuid import uuid4
 
@@ -28,6 +28,7 @@ from statekernel.core.redaction.secret import Secret
 from statekernel.outbox.folder import Folder
 from statekernel.testing.worker import RunningWorker
 from statekernel_client.outbox import RemoteSender
+from statekernel_service.cli import run as cli
 
 SECRET = "zq8vtk3xwm5r7bn2"  # One word that has no ending, so that a text index keeps it whole.
 GONE = "[removed]"
@@ -88,6 +89,34 @@ def test_the_text_is_in_no_file_and_no_log(through, state_root, start_worker, tm
         assert remote.query("search", text=SECRET).value == []
         assert remote.changes(path=f"/notes/{GONE}").changes
         assert holders(state_root) == []
+
+
+def test_a_second_machine_loses_its_read_models_under_any_url(
+    redis_server, state_root, tmp_path, monkeypatch
+):
+    url = redis_server.fresh_url()
+    for instance, spelt in ("a", url), ("b", url), ("c", url.replace("127.0.0.1", "localhost")):
+        with sk.open(vault, instance=instance, url=spelt) as store:
+            plant(store)
+            assert store.query("search", text=SECRET).value
+            assert store.changes(path=f"/notes/{SECRET}").changes
+    assert len(holders(state_root)) >= 6
+    for root in tmp_path / "first machine", state_root:
+        monkeypatch.setenv("STATEKERNEL_STATE_ROOT", str(root))
+        monkeypatch.setattr(sys, "stdin", TextIOWrapper(BytesIO(SECRET.encode())))
+        assert cli(["redact", vault.name, "--all", "--yes", "--url", url]) == 0
+    assert holders(state_root) == []
+
+
+def test_a_read_model_that_cannot_be_removed_is_no_success(state_root):
+    with sk.open(vault, instance="a") as store:
+        plant(store)
+        assert store.changes(path="/notes").changes
+        [log] = state_root.glob("*/*-paths.db-wal")
+        log.unlink()
+        log.mkdir()  # Unlike a file's mode, this stops root too.
+        with pytest.raises(sk.OutcomeUnknown, match=log.name):
+            store.redact(SECRET)
 
 
 def test_what_an_earlier_release_left_in_unused_pages_goes_too(state_root):

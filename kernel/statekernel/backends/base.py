@@ -123,8 +123,9 @@ class Backend(Protocol):
     ) -> Pruned: ...
 
     def redact(
-        self, secret: Secret, *, dry_run: bool, progress: Progress | None = None
-    ) -> Redacted: ...
+        self, secret: Secret, *, dry_run: bool, more: bool = False, progress: Progress | None = None
+    ) -> Redacted:
+        """If `more` instances follow, it seeks no forks, and leaves erasing to the last one."""
 
     def verify(self, progress: Progress | None = None) -> Verified: ...
 

@@ -290,11 +290,11 @@ class LocalBackend(Instance):
         return self._maintenance().prune(retention, dry_run=dry_run, progress=progress)
 
     def redact(
-        self, secret: Secret, *, dry_run: bool, progress: Progress | None = None
+        self, secret: Secret, *, dry_run: bool, more: bool = False, progress: Progress | None = None
     ) -> Redacted:
         from statekernel.backends.redacting import redact
 
-        return redact(self, self, secret, dry_run, progress)
+        return redact(self, self, secret, dry_run=dry_run, more=more, progress=progress)
 
     def verify(self, progress: Progress | None = None) -> Verified:
         return self._maintenance().verify(progress)

@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
@@ -14,13 +14,14 @@ from statekernel.core.journal.reports import Progress, Redacted
 from statekernel.core.names import Address
 from statekernel.core.redaction.secret import Secret, refusal
 from statekernel.core.redaction.values import MOST_PATHS, Redactor
+from statekernel.engine.derived_files import stem_of
 from statekernel.engine.instance import Instance
 from statekernel.engine.maintenance.redaction import HistoryRedaction
 from statekernel.errors import OutcomeUnknown, StateError, Unavailable
 from statekernel.outbox.entry import Entry
 from statekernel.outbox.folder import Folder
 from statekernel.outbox.redaction import StagedRedaction
-from statekernel.paths.locations import find_root
+from statekernel.paths.locations import READ_MODELS, find_root, read_model_folder
 
 _ERASE_SECONDS = 10
 _COUNTS = "occurrences", "commits", "replies", "payloads", "staged"
@@ -37,7 +38,13 @@ def check_name(address: Address, secret: Secret) -> None:
 
 
 def redact(
-    instance: Instance, backend: Backend, secret: Secret, dry_run: bool, progress: Progress | None
+    instance: Instance,
+    backend: Backend,
+    secret: Secret,
+    *,
+    dry_run: bool,
+    more: bool,
+    progress: Progress | None,
 ) -> Redacted:
     engine, address, values = instance.engine, instance.address, Redactor(secret)
     check_name(address, secret)
@@ -52,7 +59,7 @@ def redact(
     stored = HistoryRedaction(instance, values, progress)
     staged = StagedRedaction(Folder(root.path), backend, address, instance.definition, is_committed)
     with before_any_change():
-        forks, in_base64 = stored.forks(), stored.holds_base64()
+        forks, in_base64 = [] if more else stored.forks(), stored.holds_base64()
         if not dry_run:
             staged.run(Redactor(secret), dry_run=True)
         stored.run(dry_run=dry_run)
@@ -65,7 +72,8 @@ def redact(
         finally:
             engine.remove_read_models([address])
         with after_the_history():
-            if not engine.driver.erase(_ERASE_SECONDS):
+            _remove_derived_files(address, engine.driver.location, root.path)
+            if not more and not engine.driver.erase(_ERASE_SECONDS):
                 unreached.append(f"what {engine.driver.location} keeps of removed data")
     if in_base64:
         unreached.append(f"the history of {address}, in base64, as a `bytes` field is stored")
@@ -107,9 +115,18 @@ def after_the_history() -> Iterator[None]:
     except (OSError, StateError) as error:
         reason = str(error).removesuffix("; nothing was changed")
         raise OutcomeUnknown(
-            f"the history was redacted, but staged or later writes may still hold the text, so "
-            f"run it again. It stopped because {reason}"
+            f"the history was redacted, but other files or later writes may still hold the text, "
+            f"so run it again. It stopped because {reason}"
         ) from None
+
+
+def _remove_derived_files(address: Address, location: str, root: str) -> None:
+    """Each spelling of a server's URL has its own folder. Unlike the engine, this fails aloud."""
+    own, servers = read_model_folder(location, address.state), os.path.join(root, READ_MODELS)
+    for folder in glob.escape(own), os.path.join(glob.escape(servers), "*"):
+        for path in sorted(glob.glob(os.path.join(folder, f"{stem_of(address)}*"))):
+            with suppress(FileNotFoundError):
+                os.unlink(path)
 
 
 def _set_aside(*databases: str) -> list[str]:

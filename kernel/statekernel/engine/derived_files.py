@@ -44,6 +44,11 @@ def _in_child() -> None:
 os.register_at_fork(before=_before_fork, after_in_child=_in_child)
 
 
+def stem_of(address: Address) -> str:
+    """How the name of each of an instance's files starts."""
+    return sha256(str(address).encode()).hexdigest()[:32]
+
+
 class DerivedFiles(Generic[D]):
     """Whatever `take` or `create` gives must go back through `release` or `use`."""
 
@@ -162,5 +167,5 @@ class DerivedFiles(Generic[D]):
     def _path(self, address: Address) -> str | None:
         if not (self._driver.durable and _files_are_safe and database.has_checksums()):
             return None
-        name = sha256(str(address).encode()).hexdigest()[:32] + self._suffix
+        name = stem_of(address) + self._suffix
         return os.path.join(read_model_folder(self._driver.location, address.state), name)

@@ -77,11 +77,9 @@ async def redact(request: Request) -> Response:
     backend, body = await read_arguments(request, wire.RedactRequest)
 
     def run() -> Redacted:
-        secret, progress = (
-            Secret(body.text, body.replacement),
-            _until_stopping(backend, Unavailable),
-        )
-        return backend.redact(secret, dry_run=body.dry_run, progress=progress)
+        secret = Secret(body.text, body.replacement)
+        progress = _until_stopping(backend, Unavailable)
+        return backend.redact(secret, dry_run=body.dry_run, more=body.more, progress=progress)
 
     return json_response(await asyncio.to_thread(run))
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from statekernel import InvalidInput
-from statekernel.core.journal.reports import Redacted
+from statekernel.core.journal.reports import Progress, Redacted
 from statekernel.core.names import Address
 from statekernel.core.redaction.secret import Secret
 from statekernel.outbox.folder import Folder
@@ -43,11 +43,13 @@ def redact(
             selected.needing_code("redact")
         addresses = _addresses(selected, every)
         secret = Secret(_read_text(), arguments.text(replacement, "--replacement"))
+
+        def run(at: Address, progress: Progress, *, dry_run: bool) -> Redacted:
+            more = every and (dry_run or at != addresses[-1])
+            return selected.open(at).redact(secret, dry_run=dry_run, more=more, progress=progress)
+
         with output.progress("Searching") as progress:
-            reports = [
-                selected.open(at).redact(secret, dry_run=True, progress=progress)
-                for at in addresses
-            ]
+            reports = [run(at, progress, dry_run=True) for at in addresses]
         plan = _plan(reports, secret)
         if not selected.has_code:
             plan.append("Without --module or a worker, nothing checks that the result is valid.")
@@ -56,12 +58,9 @@ def redact(
                 (output.note if as_json else output.say)(line)
         else:
             output.confirm(plan, yes)
-            # One is run in any case, as that also erases what the storage kept of removed data.
-            found = [at for at, each in enumerate(reports) if each.occurrences or each.staged]
-            for place in found or [0]:
-                with output.progress("Redacting") as progress:
-                    backend = selected.open(addresses[place])
-                    reports[place] = backend.redact(secret, dry_run=False, progress=progress)
+            # Also where it was not found: a read model or the storage may have kept it.
+            with output.progress("Redacting") as progress:
+                reports = [run(at, progress, dry_run=False) for at in addresses]
     _show(reports, every, dry_run, as_json)
 
 
