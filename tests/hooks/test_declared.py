@@ -33,8 +33,8 @@ def written(tmp_path, source, name="app.py"):
 @pytest.mark.parametrize("fault", ["", "def (", "x = (", "\0", "<<<<<<< HEAD"])
 def test_each_handler_has_its_own_rule_even_in_source_that_does_not_parse(tmp_path, fault):
     path = written(tmp_path, fault + SOURCE)
-    guards = ["guard", "the-guard", "assigned", "by-call"]
-    others = ["plain", "the-plain", "stated", "computed", "by-rule", "chosen", "", "unknown"]
+    guards = ["guard", "the-guard", "assigned", "by-call", "computed", "by-rule", "chosen"]
+    others = ["plain", "the-plain", "stated", "", "unknown"]
     assert [name for name in guards + others if is_guard(path, name)] == guards
 
 
@@ -42,7 +42,10 @@ def test_each_handler_has_its_own_rule_even_in_source_that_does_not_parse(tmp_pa
     ("source", "expected"),
     [
         ("from x import hook_handler as h\n@h('a', on_error='deny')\ndef a(hook): ...", True),
-        ("@hook_handler('a', **options)\ndef a(hook): ...", False),
+        ("@hook_handler('a', **options)\ndef a(hook): ...", True),
+        ("@hook_handler('a', **options)\ndef a(hook) ...", True),
+        ("@hook_handler('a', on_error='allow', **options)\ndef a(hook): ...", False),
+        ("@hook_handler('a', on_error='allow' if LAX else 'deny')\ndef a(hook) ...", True),
         ("@hook_handler('a', on_error='deny'\ndef a(hook): ...", True),
         ("@hook_handler 'a', on_error='deny')\ndef a(hook): ...", True),
         ("@hook_handler('a')\ndef a(hook) ...  # on_error='deny'", False),

@@ -40,7 +40,7 @@ def plugin(tmp_path_factory):
     with chdir(base := tmp_path_factory.mktemp("guarded")):
         write_plugin("my-guard", "git+file:///never/fetched")
     with (base / "my-guard/app.py").open("a") as app:
-        app.write(GUARD)
+        app.write(GUARD + GUARD.replace('"deny"', "RULE").replace("guard", "ruled"))
     return base / "my-guard"
 
 
@@ -92,7 +92,8 @@ def test_on_copilot_a_guard_refuses_and_no_other_hook_has_a_status_that_would(ho
 
 
 def test_without_python_a_handler_beside_a_guard_blocks_nothing(host):
-    assert "python3 is not on PATH" in reason(hook(host, GATES[0], "the-guard"))
+    for name in "the-guard", "the-ruled":
+        assert "python3 is not on PATH" in reason(hook(host, GATES[0], name))
     for name in "handle", "my-guard":
         done = hook(host, GATES[0], name)
         assert (done.returncode, done.stdout) == (1, "")

@@ -1,7 +1,7 @@
 """Whether a module's source declares a handler to be a guard, found without running any of it.
 
-Only the literal `on_error="deny"` counts, so a doubt never blocks an agent. Each plugin gets a copy
-of this file, to run before its install, so it needs only the standard library of Python 3.9.
+A rule that is computed counts as "deny", since it may be. Each plugin gets a copy of this file, to
+run before its install, so it needs only the standard library of Python 3.9.
 """
 
 from __future__ import annotations
@@ -73,14 +73,16 @@ def _declarations(tree: ast.Module) -> Iterator[tuple[set[object], bool]]:
             if isinstance(call, ast.Call) and _name(call.func) in spellings:
                 given = {each.arg: _literal(each.value) for each in call.keywords}
                 title = _literal(call.args[0]) if call.args else given.get("name")
-                yield names | {title}, given.get("on_error") == "deny"
+                rule = given.get("on_error", given.get(None, "allow"))  # None stands for `**`.
+                yield names | {title}, rule != "allow"
 
 
 def _declarations_in_text(text: str) -> Iterator[tuple[set[object], bool]]:
     """For source that does not parse, whose declarations are usually still whole."""
     for variable, arguments, function in _DECLARATION.findall(re.sub(r"#.*", "", text)):
-        denies = re.search(r"""\bon_error\s*=\s*["']deny["']\s*([,)]|$)""", arguments)
-        yield {variable, function, *re.findall(r"^\W*([\w.:-]+)", arguments)}, bool(denies)
+        allows = re.search(r"""\bon_error\s*=\s*["']allow["']\s*([,)]|$)""", arguments)
+        denies = not allows and bool(re.search(r"\bon_error\s*=|,\s*\*\*", arguments))
+        yield {variable, function, *re.findall(r"^\W*([\w.:-]+)", arguments)}, denies
 
 
 def _imports(tree: ast.Module, folder: str) -> Iterator[tuple[str, str, str]]:

@@ -44,8 +44,8 @@ is_guard() {
         deny) return 0 ;;
         allow) return 1 ;;
     esac
-    # With no Python: a declaration that has the rule, and the name before it or after `def`.
-    rule="[^)]*on_error *= *[\"']deny[\"'] *(,[^)]*)?[)]"
+    # With no Python: a declaration with a rule that may be "deny", and the name before it or after `def`.
+    rule="[^)]*(on_error *= *([\"']deny|[\"']allow. +if|[^\"' ])|[*][*])[^)]*[)]"
     sed 's/#.*//' "$root/app.py" | tr -d '\r\n' |
         grep -qE "hook_handler[(]( *[\"']$1[\"']$rule|$rule *def $1[(])"
 }
