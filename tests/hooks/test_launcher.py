@@ -5,6 +5,7 @@ import subprocess
 from codecs import BOM_UTF8
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -56,6 +57,18 @@ def test_awkward_input_is_read_in_a_legacy_locale():
     done = launch("paths", BOM_UTF8 + text.encode(errors="backslashreplace"), env=env)
     assert json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"] == "é.py"
     assert seen("/prøject") == ["cut \ufffd"]
+
+
+@pytest.mark.parametrize("ending", ["None", "1 / 0"])
+def test_a_file_that_is_left_open_gets_what_was_written(tmp_path, ending):
+    (app := tmp_path / "logged.py").write_text(
+        "from statekernel.hooks import hook_handler\n"
+        "text, data = open(__file__ + '.txt', 'a'), open(__file__ + '.bin', 'w+b')\n"
+        "@hook_handler('logged')\n"
+        f"def logged(hook): text.write('a'); data.write(b'b'); return {ending}"
+    )
+    launch([str(app)], sent("claude", "PostToolUse"))
+    assert [Path(f"{app}.{kind}").read_text() for kind in ("txt", "bin")] == ["a", "b"]
 
 
 def test_only_the_reply_reaches_standard_output():

@@ -5,6 +5,8 @@ Only the reply reaches standard output.
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` adds only enums, slow to make.
+import gc
+import io
 import os
 import sys
 import threading
@@ -35,6 +37,14 @@ def _only_handler(reference: str, members: list[object]) -> HookHandler:
         known = ", ".join(sorted(handler.name for handler in handlers))
         raise InvalidInput(f"{reference} has several hook handlers; add :NAME for one of {known}")
     return handlers.pop()
+
+
+def _flush_open_files() -> None:
+    """As Python would at its exit. The search skips what was frozen before the app's import."""
+    kinds = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom
+    for file in [each for each in gc.get_objects() if type(each) in kinds]:
+        with suppress(OSError, ValueError):
+            file.flush()
 
 
 class Launch:
@@ -106,7 +116,10 @@ class Launch:
         if not isinstance(self._input, Call):
             raise self._input or InvalidInput("there is no input")
         self.before_handler()
-        return self._delivery.answer(handler, self._input, open_deferring)
+        try:
+            return self._delivery.answer(handler, self._input, open_deferring)
+        finally:
+            _flush_open_files()
 
     def _parse(self, arguments: list[str]) -> str:
         words = [
