@@ -190,7 +190,8 @@ def test_an_index_follows_all_that_decoding_uses(tmp_path, monkeypatch, capsys, 
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     for case, count in ("upper", "0"), ("lower", "100"):
-        runpy.run_path(write_app(tmp_path, WAYS[way], case))
+        # An app may have the name of a module in the standard library.
+        runpy.run_path(write_app(tmp_path, WAYS[way], case), run_name="mailbox")
         del sys.modules["tidying"]
         assert capsys.readouterr().out.split()[0] == count
 

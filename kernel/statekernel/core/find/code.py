@@ -19,7 +19,8 @@ from typing import Any
 _CALLED_UNNAMED = ("__init__", "__new__", "__call__", "__getitem__", "__contains__", "__setattr__")
 _WRAPPED = ("__wrapped__", "__func__", "__self__", "fget", "func")
 _SHOWN_WHOLE = ("datetime", "decimal", "fractions", "pathlib", "uuid", "zoneinfo")
-_LIBRARIES = sys.stdlib_module_names | {"msgspec", "pydantic", "pydantic_core", "statekernel"}
+_LIBRARIES = ("msgspec", "pydantic", "pydantic_core", "statekernel")
+_STANDARD_FOLDER = dis.__file__.removesuffix("dis.py")
 _PLAIN = (str, bytes, int, float, type(None), range, Enum)
 
 
@@ -112,8 +113,11 @@ class _Description:
 
     def _is_authors(self, module: dict[str, Any]) -> bool:
         package = _package(module.get("__name__"))
-        is_installed = "-packages/" in str(module.get("__file__"))
-        return package not in _LIBRARIES and (package in self._packages or not is_installed)
+        file = module.get("__file__") or _STANDARD_FOLDER
+        is_standard = package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDER)
+        if is_standard or package in _LIBRARIES:
+            return False
+        return package in self._packages or "-packages/" not in file
 
 
 def _attributes(value: Any, names: Iterable[str]) -> Iterator[tuple[str, Any]]:
