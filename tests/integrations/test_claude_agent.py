@@ -47,9 +47,9 @@ def test_the_sdks_conformance_suite_passes_and_odd_entries_come_back(url):
 
 
 def test_an_entry_that_is_sent_again_keeps_its_place_unless_it_has_no_uuid(store):
-    asyncio.run(store.append(KEY, [entry(uuid="1"), entry(), entry(uuid="b")]))
+    asyncio.run(store.append(KEY, [entry(uuid="1"), entry(), entry(uuid=1)]))
     asyncio.run(store.append(KEY, [entry(uuid="1", n=2), entry()]))
-    assert asyncio.run(store.load(KEY)) == [entry(uuid="1", n=2), entry(), entry(uuid="b"), entry()]
+    assert asyncio.run(store.load(KEY)) == [entry(uuid="1", n=2), entry(), entry(uuid=1), entry()]
 
 
 def test_appends_that_are_awaited_together_keep_their_order(store):
@@ -74,6 +74,13 @@ def test_a_summary_takes_in_what_a_killed_writer_appended(store):
         asyncio.run(each.list_session_summaries(KEY["project_key"])) for each in (store, reference)
     )
     assert ours["data"] == theirs["data"]
+
+
+def test_a_subagent_with_the_longest_key_can_be_deleted(store):
+    key = dict.fromkeys(["project_key", "session_id", "subpath"], "a" * 100)
+    asyncio.run(store.append(key, [entry()]))
+    asyncio.run(store.delete(key))
+    assert asyncio.run(store.load(key)) is None
 
 
 def test_keys_of_any_text_stay_apart_and_are_listed_as_given(store):

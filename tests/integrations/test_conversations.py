@@ -79,6 +79,27 @@ def test_processes_that_write_one_conversation_lose_nothing_and_ls_names_it(url,
         assert name in listed
 
 
+@pytest.mark.parametrize("has_url", [False, True])
+def test_two_projects_share_an_id_only_at_a_url(has_url, tmp_path, monkeypatch):
+    url, ids, opened = f"sqlite://{tmp_path}/both.db" if has_url else None, ["1", "1" * 128], []
+    for project in "a" * 100, "b":
+        (tmp_path / project).mkdir()
+        monkeypatch.chdir(tmp_path / project)
+        opened.append((Checkpointer(url), [Session(id, url) for id in ids]))
+    for saver, sessions in opened:
+        for each in sessions:
+            asyncio.run(each.add_items([{"content": "Hi"}]))
+            thread = {"configurable": {"thread_id": each.session_id}}
+            saver.put(thread, empty_checkpoint(), {"run_id": "r"}, {})
+    for saver, sessions in opened:
+        listed = [each.config["configurable"]["thread_id"] for each in saver.list(None)]
+        assert sorted(listed) == sorted(ids * (1 + has_url))
+        assert {len(asyncio.run(each.get_items())) for each in sessions} == {1 + has_url}
+    with opened[0][0] as one, opened[1][0] as other:
+        one.delete_for_runs(["r"])
+        assert len(list(other.list(None))) == (0 if has_url else 2)
+
+
 def test_a_full_conversation_refuses_more_and_can_still_be_read_and_shortened(monkeypatch):
     small = sk.define_state(
         "agents.openai",
@@ -92,7 +113,7 @@ def test_a_full_conversation_refuses_more_and_can_still_be_read_and_shortened(mo
     monkeypatch.setattr(openai_agents, "openai_sessions", small)
     full, item = Session("full"), {"content": "x" * 600_000}
     asyncio.run(full.add_items([item]))
-    with pytest.raises(sk.BudgetExceeded, match=r"agents\.openai/full would pass 1 MiB.*new id"):
+    with pytest.raises(sk.BudgetExceeded, match=r"agents\.openai/.*full would pass 1 MiB.*new id"):
         asyncio.run(full.add_items([{"content": "small"}, item]))
     assert asyncio.run(full.get_items()) == [item]
     assert asyncio.run(full.pop_item()) == item

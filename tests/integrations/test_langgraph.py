@@ -17,7 +17,7 @@ from langgraph.types import Command, interrupt
 import statekernel as sk
 from statekernel.integrations import langgraph_threads
 from statekernel.integrations.langgraph import Checkpointer
-from statekernel.integrations.langgraph.trees import Splitter, join
+from statekernel.integrations.langgraph.trees import Joiner, Splitter
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -44,8 +44,12 @@ def talk(graph, turns, start=0, config=THREAD, size=1):
     return state
 
 
+def stored_thread():
+    return sk.open(langgraph_threads, instance=f"{sk.workspace_id()}:t")
+
+
 def stored_bytes():
-    with sk.open(langgraph_threads, instance="t") as store:
+    with stored_thread() as store:
         return len(store.read().json)
 
 
@@ -78,7 +82,7 @@ values = st.recursive(
 def test_a_value_comes_back_as_from_the_serializer_alone(value):
     serde = JsonPlusSerializer()
     splitter = Splitter(serde.dumps_typed, ())
-    joined = join(splitter.split(value), splitter.blobs, serde.loads_typed)
+    joined = Joiner(serde.loads_typed, splitter.blobs).join(splitter.split(value))
     assert repr(joined) == repr(serde.loads_typed(serde.dumps_typed(value)))
 
 
@@ -174,6 +178,43 @@ def test_pruning_keeps_what_a_delta_channel_is_rebuilt_from(saver, turns):
     saver.prune(["t"])
     assert graph.get_state(THREAD).values == state and len(state["notes"]) == turns
     assert len(list(saver.list(THREAD))) < 12
+
+
+def test_deleting_a_run_keeps_what_a_delta_channel_is_rebuilt_from(saver):
+    graph = graph_of(work, saver, Desk)
+    for n in range(7):
+        state = talk(graph, 1, n, THREAD | {"metadata": {"run_id": f"run {n}"}})
+    saver.delete_for_runs([f"run {n}" for n in range(6)])
+    assert graph.get_state(THREAD).values == state
+    assert not list(saver.list(THREAD, filter={"run_id": "run 0"}))
+
+
+def test_pruning_frees_a_write_that_came_after_its_checkpoint_was_pruned(saver):
+    talk(graph_of(reply, saver), 2)
+    old = saver.get_tuple(THREAD).parent_config
+    saver.prune(["t"])
+    saver.put_writes(old, [("messages", "x" * 100_000)], "late")
+    saver.prune(["t"])
+    assert stored_bytes() < 10_000
+
+
+def test_redact_says_that_it_cannot_change_a_message_wherever_that_is_stored(saver):
+    texts = [f"the password of user {n} is hunter{n}" for n in range(100)]
+    graph_of(reply, saver).invoke({"messages": texts}, THREAD)
+    saver.prune(["t"])
+    with stored_thread() as store:
+        for text in texts[::7]:
+            assert "base64" in store.redact(text, dry_run=True).unreached[0]
+        assert "base64" not in store.redact("never said", dry_run=True).unreached[0]
+
+
+def test_each_read_gives_messages_of_its_own(saver):
+    graph = graph_of(reply, saver)
+    state = graph.invoke({"messages": [f"question {n}" for n in range(200)]}, THREAD)
+    for _ in range(4):
+        assert (read := graph.get_state(THREAD).values) == state
+        for message in read["messages"]:
+            message.additional_kwargs["seen"] = True
 
 
 @pytest.mark.parametrize("strategy", ["keep_latest", "delete"])

@@ -1,6 +1,7 @@
 """A session store for the Claude Agent SDK.
 
-Each transcript is an instance, named `project:session`, or `project:session:subpath`.
+Each transcript is an instance, named `project:session`, or `project:session:subpath`. The SDK
+makes `project` from the working folder, which keeps programs apart.
 """
 
 import json
@@ -30,7 +31,7 @@ except ImportError as error:
 
 __all__ = ["SessionStore"]
 
-_LONGEST = 48, 40, 38  # With two colons, these fill an instance's name.
+_LONGEST = 48, 40, 37  # With a colon after each, these fill an instance's name.
 
 
 class SessionStore:

@@ -10,17 +10,18 @@ from hashlib import sha256
 from typing import Generic, TypeVar
 
 import statekernel as sk
+from statekernel.backends.connect import configured_target
 
 S = TypeVar("S")
 E = TypeVar("E")
 
-_DIGEST_LENGTH = 16
+_LONGEST, _DIGEST_LENGTH = 128, 16
 _is_plain = re.compile(
     rf"(?!.*--[a-z2-7]{{{_DIGEST_LENGTH}}}\Z)[A-Za-z0-9][\w.:-]*", re.A
 ).fullmatch
 
 
-def name_for(id: str, longest: int = 128, *, colons: bool = True) -> str:
+def name_for(id: str, longest: int = _LONGEST, *, colons: bool = True) -> str:
     """The id itself if it can be an instance's name. Otherwise its readable end and a digest.
 
     An id that looks like the second form gets a digest too, so no two ids share a name.
@@ -30,6 +31,16 @@ def name_for(id: str, longest: int = 128, *, colons: bool = True) -> str:
     digest = b32encode(sha256(id.encode(errors="surrogatepass")).digest())[:_DIGEST_LENGTH]
     readable = "-".join(re.findall(r"[\w.]+", id, re.A))[-(longest - _DIGEST_LENGTH - 2) :]
     return f"{readable.lstrip('._-') or 'id'}--{digest.decode().lower()}"
+
+
+class Scope:
+    """Keeps programs apart. With no URL they share one file, so each workspace has its own ids."""
+
+    def __init__(self, url: str | None) -> None:
+        self.prefix = "" if configured_target(url) else f"{sk.workspace_id()}:"
+
+    def name(self, id: object) -> str:
+        return self.prefix + name_for(str(id), _LONGEST - len(self.prefix))
 
 
 def to_text(value: object) -> str:

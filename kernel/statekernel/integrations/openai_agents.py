@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 import statekernel as sk
-from statekernel.integrations.conversations import Conversations, name_for, to_text
+from statekernel.integrations.conversations import Conversations, Scope, to_text
 from statekernel.integrations.states import session
 from statekernel.integrations.states.session import Add, Pop, latest, openai_sessions
 
@@ -41,7 +41,7 @@ class Session:
         self.session_settings: SessionSettings | None = coerce_session_settings(
             session_settings or {}
         )
-        self._url, self._token = url, token
+        self._url, self._token, self._scope = url, token, Scope(url)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         limit = resolve_session_limit(limit, self.session_settings)
@@ -66,7 +66,7 @@ class Session:
         def call() -> R:
             with (
                 closing(Conversations(openai_sessions, self._url, self._token)) as sessions,
-                sessions.open(name_for(str(self.session_id))) as store,
+                sessions.open(self._scope.name(self.session_id)) as store,
             ):
                 return use(store)
 

@@ -11,11 +11,10 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 import statekernel as sk
-from statekernel.integrations.langgraph.trees import Splitter, join
+from statekernel.integrations.langgraph.trees import Joiner, Splitter, is_message
 from statekernel.integrations.states import thread
 from statekernel.integrations.states.thread import (
     Blob,
@@ -48,6 +47,7 @@ class Known:
         self.parents: dict[str, Parent] = {}
         """By namespace, the last checkpoint that was read or saved."""
         self._messages: dict[tuple[type, bytes], Serialized] = {}
+        self._joiner: tuple[SerializerProtocol, Joiner] | None = None
         self._data = 0
 
     @property
@@ -55,7 +55,10 @@ class Known:
         return self._data + _BYTES_PER_OBJECT * (1 + len(self.blobs) + len(self.parents))
 
     def value(self, serde: SerializerProtocol, root: str) -> Any:
-        return join(root, self.blobs, serde.loads_typed)
+        """A graph may have its own copy of the serializer, which allows other types."""
+        if (last := self._joiner) is None or last[0] is not serde:
+            last = self._joiner = serde, Joiner(serde.loads_typed, self.blobs)
+        return last[1].join(root)
 
     def splitter(self, serde: SerializerProtocol) -> Splitter:
         return Splitter(partial(self._dump, serde), self.blobs)
@@ -65,7 +68,7 @@ class Known:
 
         A node may edit one in place, so each is known by its fields, which `marshal` reads quickly.
         """
-        if BaseMessage not in type(value).__mro__:  # pydantic's `isinstance` is slow.
+        if not is_message(value):
             return serde.dumps_typed(value)
         try:
             fields = type(value), marshal.dumps((value.__dict__, value.__pydantic_extra__), 2)
@@ -77,11 +80,11 @@ class Known:
         return serialized
 
     def fetch(self, store: ThreadStore, roots: Iterable[str]) -> None:
-        """Get these trees, a level at a time. Raises `NotFound` if one has been removed."""
+        """Get these trees, a level at a time if parts may be known. `NotFound` if one is gone."""
         fetched: dict[str, Blob] = {}
         while wanted := [key for key in set(roots) if key not in self.blobs and key not in fetched]:
-            level = store.query(thread.blobs, wanted).value
-            if len(level) < len(wanted):
+            level = store.query(thread.blobs, wanted, deep=not self.blobs).value
+            if not level.keys() >= set(wanted):
                 raise sk.NotFound(f"a checkpoint of {store.instance} was removed as it was read")
             fetched |= level
             roots = [child for blob in level.values() for child in blob.children]
@@ -97,7 +100,7 @@ class Known:
 
     def _add(self, blobs: Mapping[str, Blob]) -> None:
         self.blobs.update(blobs)
-        self._data += _weight(blobs)
+        self._data += 2 * _weight(blobs)  # The joiner may keep a copy.
 
 
 def _weight(blobs: Mapping[str, Blob]) -> int:

@@ -24,7 +24,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 import statekernel as sk
-from statekernel.integrations.conversations import Conversations, name_for, to_text
+from statekernel.integrations.conversations import Conversations, Scope, to_text
 from statekernel.integrations.langgraph.cache import Cache, Known, Parent
 from statekernel.integrations.states import thread
 from statekernel.integrations.states.thread import Found, Save, langgraph_threads
@@ -80,12 +80,12 @@ class Checkpointer(BaseCheckpointSaver[Any]):
     ) -> None:
         super().__init__(serde=serde)
         self._threads = Conversations(langgraph_threads, url, token)
-        self._cache = Cache()
+        self._scope, self._cache = Scope(url), Cache()
 
     @_retried
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread_id, ns, id = _place(config)
-        with self._threads.open(name := name_for(thread_id)) as store:
+        with self._threads.open(name := self._scope.name(thread_id)) as store:
             found = store.query(thread.checkpoints, ns, id, limit=1).value
         if not found:
             return None
@@ -104,7 +104,7 @@ class Checkpointer(BaseCheckpointSaver[Any]):
         asked = config["configurable"] if config else {}
         where = asked.get("checkpoint_ns"), asked.get("checkpoint_id")
         older, found = get_checkpoint_id(before) if before else None, []
-        for name in [name_for(str(asked["thread_id"]))] if config else self._threads.names():
+        for name in [self._scope.name(asked["thread_id"])] if config else self._names():
             with self._threads.open(name) as store:
                 matches = store.query(thread.checkpoints, *where, older, None if filter else limit)
                 id = str(asked["thread_id"]) if config else json.loads(store.part("id") or '""')
@@ -116,6 +116,9 @@ class Checkpointer(BaseCheckpointSaver[Any]):
             except sk.NotFound:
                 continue
             yield loaded
+
+    def _names(self) -> Sequence[str]:
+        return self._threads.names(self._scope.prefix)
 
     def _passes(self, found: Found, filter: dict[str, Any] | None) -> bool:
         metadata = self.serde.loads_typed(found.checkpoint.metadata) if filter else {}
@@ -140,7 +143,7 @@ class Checkpointer(BaseCheckpointSaver[Any]):
     ) -> Mapping[str, DeltaChannelHistory]:
         """The inherited one would read each ancestor by itself, with all of its values."""
         thread_id, ns, id = _place(config)
-        known = self._cache.of(name := name_for(thread_id))
+        known = self._cache.of(name := self._scope.name(thread_id))
         with self._threads.open(name) as store:
             found = store.query(thread.ancestors, ns, id, [*channels]).value
             roots = [w.value for each in found for w in each.writes if w.channel in channels]
@@ -219,7 +222,7 @@ class Checkpointer(BaseCheckpointSaver[Any]):
         self._save(thread_id, event)
 
     def _save(self, thread_id: str, event: Callable[[Known], Save]) -> Known:
-        with self._threads.open(name := name_for(thread_id)) as store:
+        with self._threads.open(name := self._scope.name(thread_id)) as store:
             known = self._cache.of(name)
             try:
                 known.save(store, event(known))
@@ -235,21 +238,21 @@ class Checkpointer(BaseCheckpointSaver[Any]):
         return (current or 0) + 1
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        with self._threads.open(name_for(str(source_thread_id))) as store:
+        with self._threads.open(self._scope.name(source_thread_id)) as store:
             state = store.read().state
         if state.checkpoints:
             parts = [*state.checkpoints.values()], dict(state.writes), dict(state.blobs)
-            with self._threads.open(name_for(str(target_thread_id))) as store:
+            with self._threads.open(self._scope.name(target_thread_id)) as store:
                 store.dispatch(Save(to_text(str(target_thread_id)), *parts))
 
     def delete_thread(self, thread_id: str) -> None:
-        with self._threads.open(name := name_for(str(thread_id))) as store:
+        with self._threads.open(name := self._scope.name(thread_id)) as store:
             store.delete()
         self._cache.forget(name)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         """A run's id does not say which thread has it, so this looks in every one."""
-        for name in self._threads.names() if run_ids else ():
+        for name in self._names() if run_ids else ():
             self._remove(name, thread.DeleteRuns([*map(str, run_ids)]))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
@@ -259,7 +262,7 @@ class Checkpointer(BaseCheckpointSaver[Any]):
             if strategy == "delete":
                 self.delete_thread(thread_id)
             else:
-                self._remove(name_for(str(thread_id)), thread.KeepLatest())
+                self._remove(self._scope.name(thread_id), thread.KeepLatest())
 
     def _remove(self, name: str, event: thread.DeleteRuns | thread.KeepLatest) -> None:
         with self._threads.open(name) as store:

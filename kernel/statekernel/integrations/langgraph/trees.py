@@ -5,21 +5,23 @@ groups that end where their content says so, not after a count. So adding, chang
 item anywhere makes only that item's group new, and one small group on each level above it.
 """
 
+import pickle
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import suppress
 from hashlib import sha256
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from zlib import crc32
 
 import msgspec
-from lz4.block import compress, decompress  # type: ignore[import-untyped]
+from langchain_core.messages import BaseMessage
 
 from statekernel.integrations.states.thread import Blob, Serialized
 
 T = TypeVar("T")
 Load = Callable[[Serialized], Any]
 
-_FEW, _LARGEST_GROUP, _LARGEST_PACK = 8, 64, 64 << 10
+_FEW, _USUAL_PACK, _LARGEST_GROUP, _LARGEST_PACK = 8, 16, 64, 128 << 10
 # No serializer's type begins like these.
 _LIST, _DICT, _ENTRY, _GROUP, _PACK = "*list", "*dict", "*entry", "*group", "*pack"
 _pack, _unpack = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(list[Serialized]).decode
@@ -42,8 +44,11 @@ class Splitter:
         return self._container(_DICT, [self._entry(*each) for each in value.copy().items()])
 
     def _items(self, items: list[Serialized]) -> list[str]:
-        """A group is packed in one blob, to be read at once, unless it is at a changing end."""
-        groups, keys = list(_groups(items, [data for _, data in items])), []
+        """A group is packed in one blob, to be read at once, unless it is at a changing end.
+
+        It is not compressed, so that `redact` can tell that a text is in it.
+        """
+        groups, keys = list(_groups(items, [data for _, data in items], _USUAL_PACK)), []
         for number, group in enumerate(groups):
             if 0 < number < len(groups) - 1 and len(pack := _pack(group)) <= _LARGEST_PACK:
                 keys.append(self._add(_PACK, pack))
@@ -59,7 +64,7 @@ class Splitter:
 
     def _container(self, kind: str, keys: list[str]) -> str:
         while len(keys) > _FEW:
-            groups = _groups(keys, list(map(str.encode, keys)))
+            groups = _groups(keys, list(map(str.encode, keys)), _FEW)
             keys = [self._add(_GROUP, b"", *group) for group in groups]
         return self._add(kind, b"", *keys)
 
@@ -67,9 +72,7 @@ class Splitter:
         digest = sha256(f"{kind} {''.join(children)} ".encode() + data).digest()
         key = urlsafe_b64encode(digest[:12]).decode()
         if key not in self._known:
-            self.blobs[key] = Blob(
-                kind, compress(data) if kind == _PACK else bytes(data), [*children]
-            )
+            self.blobs[key] = Blob(kind, bytes(data), [*children])
         return key
 
 
@@ -85,36 +88,60 @@ def _is_split(value: Any, depth: int = 0) -> bool:
     )
 
 
-def _groups(items: list[T], contents: list[bytes]) -> Iterator[list[T]]:
+def _groups(items: list[T], contents: list[bytes], usual: int) -> Iterator[list[T]]:
     """Each but the last has two items or more, so every level is shorter than the one below."""
     start = 0
     for end, checksum in enumerate(map(crc32, contents), 1):
-        if (checksum % _FEW == 0 and end - start > 1) or end - start == _LARGEST_GROUP:
+        if (checksum % usual == 0 and end - start > 1) or end - start == _LARGEST_GROUP:
             yield items[start:end]
             start = end
     if start < len(items):
         yield items[start:]
 
 
-def join(key: str, blobs: Mapping[str, Blob], load: Load) -> Any:
-    """A new copy of the value that was split."""
-    return _values([key], blobs, load)[0]
+class Joiner:
+    """Makes values of their blobs. What it gives is always a new copy."""
+
+    def __init__(self, load: Load, blobs: Mapping[str, Blob]) -> None:
+        self._load, self._blobs = load, blobs
+        self._pickled: dict[str, bytes] = {}
+
+    def join(self, key: str) -> Any:
+        return self._values([key])[0]
+
+    def _values(self, keys: list[str]) -> list[Any]:
+        values: list[Any] = []
+        for key in keys:
+            blob = self._blobs[key]
+            parts = self._values(blob.children) if blob.children else []
+            if blob.kind == _PACK:
+                values += self._unpacked(key, blob.data)
+            elif blob.kind == _GROUP:
+                values += parts
+            elif blob.kind == _LIST:
+                values.append(parts)
+            elif blob.kind == _DICT:
+                values.append({name: value for entry in parts for name, value in entry.items()})
+            elif blob.kind == _ENTRY:
+                values.append(dict.fromkeys(*parts))
+            else:
+                values.append(self._load((blob.kind, blob.data)))
+        return values
+
+    def _unpacked(self, key: str, pack: bytes) -> list[Any]:
+        """Every run reads the old messages, and `pickle` copies them three times as fast.
+
+        A pack is pickled when it is read again, and only in this process's memory.
+        """
+        if pickled := self._pickled.get(key):
+            return cast(list[Any], pickle.loads(pickled))
+        items = list(map(self._load, _unpack(pack)))
+        if key in self._pickled and all(map(is_message, items)):
+            with suppress(Exception):  # A message may hold an object of any type.
+                self._pickled[key] = pickle.dumps(items)
+        self._pickled.setdefault(key, b"")
+        return items
 
 
-def _values(keys: list[str], blobs: Mapping[str, Blob], load: Load) -> list[Any]:
-    values: list[Any] = []
-    for blob in map(blobs.__getitem__, keys):
-        parts = _values(blob.children, blobs, load) if blob.children else []
-        if blob.kind == _PACK:
-            values += map(load, _unpack(decompress(blob.data)))
-        elif blob.kind == _GROUP:
-            values += parts
-        elif blob.kind == _LIST:
-            values.append(parts)
-        elif blob.kind == _DICT:
-            values.append({name: value for entry in parts for name, value in entry.items()})
-        elif blob.kind == _ENTRY:
-            values.append(dict.fromkeys(*parts))
-        else:
-            values.append(load((blob.kind, blob.data)))
-    return values
+def is_message(value: object) -> bool:
+    return BaseMessage in type(value).__mro__  # pydantic's `isinstance` is slow.

@@ -61,6 +61,8 @@ class Save(msgspec.Struct):
 
 
 class DeleteRuns(msgspec.Struct):
+    """Remove the checkpoints of these runs, but for those that another is rebuilt from."""
+
     runs: list[str]
 
 
@@ -85,13 +87,23 @@ def reduce(state: Thread, event: Save | DeleteRuns | KeepLatest, ctx: sk.Context
         runs = set(event.runs)
         going = {key for key, each in state.checkpoints.items() if each.run in runs}
     else:
-        newest = {each.ns: each for each in state.checkpoints.find(order_by="id").values()}.values()
-        needed = chain(newest, *(_ancestors(state, each, each.replayed) for each in newest))
-        going = state.checkpoints.keys() - {key_of(each.ns, each.id) for each in needed}
-    if going:
+        newest = {each.ns: each.id for each in state.checkpoints.find(order_by="id").values()}
+        places = (key.rpartition(" ") for key in {*state.checkpoints, *state.writes})
+        going = {key_of(ns, id) for ns, _, id in places if id < newest.get(ns, "")}
+    if going and (going := going - _needed(state, going)):
         _remove(state, going)
     else:
         ctx.skip()
+
+
+def _needed(state: Thread, going: set[str]) -> set[str]:
+    """The ancestors that the checkpoints which stay are rebuilt from."""
+    return {
+        key_of(ancestor.ns, ancestor.id)
+        for each in map(state.checkpoints.__getitem__, state.checkpoints.keys() - going)
+        if each.parent and key_of(each.ns, each.parent) in going
+        for ancestor in _ancestors(state, each, each.replayed)
+    }
 
 
 def _save(state: Thread, event: Save) -> None:
@@ -112,7 +124,7 @@ def _save(state: Thread, event: Save) -> None:
 
 def _remove(state: Thread, keys: set[str]) -> None:
     for key in keys:
-        del state.checkpoints[key]
+        state.checkpoints.pop(key, None)
         state.writes.pop(key, None)
     unused = set(state.blobs)
     reached = _roots(state.checkpoints.values(), state.writes.values())
@@ -173,9 +185,13 @@ def ancestors(state: Thread, ns: str, id: str | None, channels: list[str]) -> li
     ]
 
 
-def blobs(state: Thread, keys: list[str]) -> dict[str, Blob]:
-    """Those of these blobs that the thread has."""
-    return {key: blob for key in keys if (blob := state.blobs.get(key))}
+def blobs(state: Thread, keys: list[str], deep: bool = False) -> dict[str, Blob]:
+    """Those of these blobs that the thread has. If `deep`, their descendants too."""
+    found: dict[str, Blob] = {}
+    while level := {k: blob for k in keys if k not in found and (blob := state.blobs.get(k))}:
+        found |= level
+        keys = [child for blob in level.values() for child in blob.children] if deep else []
+    return found
 
 
 def missing(state: Thread, keys: list[str]) -> list[str]:

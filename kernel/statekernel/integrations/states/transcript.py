@@ -43,7 +43,7 @@ def reduce(state: Transcript, event: Append | Summarize, ctx: sk.Context) -> Non
         case Append():
             state.key, state.mtime = event.key, int(ctx.now.timestamp() * 1000)
             for uuid, entry in event.entries:
-                state.entries[uuid or str(len(state.entries))] = entry
+                state.entries[uuid or f"#{len(state.entries)}"] = entry
         case Summarize():
             state.summary, state.summarized = event.summary, len(state.entries)
 
