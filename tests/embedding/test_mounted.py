@@ -1,6 +1,7 @@
 """A mounted worker's routes, callers and refusals."""
 
 import asyncio
+import json
 import subprocess
 import sys
 from contextlib import closing
@@ -17,7 +18,11 @@ from starlette.applications import Starlette
 import statekernel as sk
 from api.calls import events, subscribers, until
 from embedding.programs import BOARD, TASK, board, by_cookie, client, mounted, serving
+from statekernel.clock import Deadline
+from statekernel.core.names import Address
 from statekernel.hooks import HookReply, hook_handler
+from statekernel.outbox.entry import Entry
+from statekernel.outbox.folder import Folder
 from statekernel_service import create_app
 from statekernel_service.api.routes.hooks import ERROR_HEADER
 from statekernel_service.auth import tokens
@@ -142,6 +147,33 @@ def test_a_request_from_another_site_is_refused_before_authorize_is_asked():
         assert asked == [f"/my/state{BOARD}", f"/my/state{BOARD}/dispatch"]
 
 
+@pytest.mark.parametrize(
+    ("options", "refused"),
+    [
+        ({}, {"app.example", "Other.example:80", "127.0.0.1.example", "localhost.example"}),
+        (
+            {"allow_hosts": ["app.example", "other.example"]},
+            {"127.0.0.1.example", "localhost.example"},
+        ),
+        ({"allow_hosts": ["*"]}, set()),
+    ],
+)
+def test_authorize_is_not_asked_under_a_name_that_a_stranger_may_own(options, refused):
+    hosts = ["app.example", "Other.example:80", "127.0.0.1.example", "localhost.example"]
+    hosts += [
+        "localhost:8000",
+        "app.localhost",
+        "testserver",
+        "10.0.0.7:80",
+        "[::1]",
+        "[fe80::1]:1",
+    ]
+    with closing(create_app(board.board, authorize=lambda request: "owner", **options)) as app:
+        answers = {host: TestClient(app).get(BOARD, headers={"host": host}) for host in hosts}
+    assert {host for host, answer in answers.items() if not answer.is_success} == refused
+    assert all("allow_hosts" in answers[host].text for host in refused)
+
+
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_mcp_acts_as_the_role(mode):
     async def add(url):
@@ -169,6 +201,20 @@ def test_a_hook_handler_is_served_and_lists_only_its_callers_states(state_root):
     with mounted(board.board, count) as url, client(url) as http:
         assert "0 boards" in call(http, "acme.board").text
         assert call(http, "acme.other").headers[ERROR_HEADER] == "forbidden"
+
+
+def test_it_commits_what_a_hook_staged_for_its_storage_and_nothing_else(state_root):
+    folder, event = Folder(str(state_root)), ("task_added", json.dumps(TASK["payload"]).encode())
+    unused = dict.fromkeys(["version", "credential", "expected", "state"])
+    write = {"actor": "agent", "key": "k", "kind": "events", "events": [event], "seconds": 1}
+    for name, url in ("other", "unix:///another"), ("ours", str(state_root / "state.db")):
+        entry = Entry(url=url, address=Address("acme.board", name), staged_at=0, **write, **unused)
+        with folder.stage(entry, Deadline(60)):
+            pass
+    with closing(create_app(board.board, authorize=by_cookie)):
+        until(lambda: len(folder.slots()) == 1)
+    assert [each.name for each in sk.instances(board.board)] == ["ours"]
+    assert [slot.status for slot in folder.slots()] == ["staged"]
 
 
 def test_the_command_line_reaches_it_with_the_token(postgres, monkeypatch, capsys):
@@ -215,6 +261,8 @@ def test_it_can_be_the_whole_app(redis_server):
         ([board.board], {"authorize": "owner"}),
         ([board.board], {"url": "http://127.0.0.1:1"}),
         ([board.board], {"allow_origins": ["*"]}),
+        ([board.board], {"allow_hosts": "app.example"}),
+        ([board.board], {"allow_hosts": ["https://app.example"]}),
     ],
 )
 def test_bad_arguments_are_refused(definitions, options):

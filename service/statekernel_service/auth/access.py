@@ -1,5 +1,6 @@
 """Who a request comes from: its Host, its Origin and its token."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from hashlib import sha256
@@ -15,6 +16,8 @@ from statekernel_service.auth.tokens import Keyring, Where, credentials_at
 R = TypeVar("R")
 
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+# No stranger can point an address, a single label or a name under `localhost` at this machine.
+_NOT_IN_PUBLIC_DNS = re.compile(rb"[\d.]+|\[[\da-f:.]+\]|[\w-]+|[\w.-]+\.localhost")
 
 
 @lru_cache(maxsize=8)
@@ -26,10 +29,10 @@ def _without_port(host: bytes) -> bytes:
 class Sources:
     """Host and Origin are checked so that no web page can reach a loopback worker."""
 
-    def __init__(self, hosts: list[str] | None, origins: list[str]) -> None:
-        """With None for `hosts`, checking them is left to the program that holds the worker."""
-        self._any_host, self._hosts = hosts is None, set[bytes]()
-        for host in (*_LOOPBACK, *(hosts or ())):
+    def __init__(self, hosts: list[str], origins: list[str], mounted: bool = False) -> None:
+        """If `mounted` in a program, `*` is any host, and only domain names need be listed."""
+        self._mounted, self._hosts = mounted, set[bytes]()
+        for host in (*_LOOPBACK, *hosts):
             self.allow_host(host)
         self.origins = [origin.lower().rstrip("/") for origin in origins]
 
@@ -37,13 +40,14 @@ class Sources:
         self._hosts.add(_without_port(host.encode()))
 
     def check_source(self, headers: dict[bytes, bytes]) -> None:
-        host = headers.get(b"host", b"")
-        if _without_port(host) not in self._hosts and not (self._any_host and host):
-            raise Forbidden("this Host is not allowed; serve with --allow-host NAME to accept it")
+        host = _without_port(headers.get(b"host", b""))
+        if host not in self._hosts and not (self._mounted and host and self._is_harmless(host)):
+            cure = "name it in allow_hosts" if self._mounted else "serve with --allow-host NAME"
+            raise Forbidden(f"this Host is not allowed; {cure} to accept it")
         if cookie.is_own_origin(headers) or self._is_listed(headers):
             return
         # The browser's word holds where the program's proxy has rewritten the Host.
-        if not (self._any_host and headers.get(b"sec-fetch-site") == b"same-origin"):
+        if not (self._mounted and headers.get(b"sec-fetch-site") == b"same-origin"):
             raise self._foreign()
 
     def check_site(self, headers: dict[bytes, bytes]) -> None:
@@ -51,11 +55,14 @@ class Sources:
         if cookie.is_from_elsewhere(headers) and not self._is_listed(headers):
             raise self._foreign()
 
+    def _is_harmless(self, host: bytes) -> bool:
+        return b"*" in self._hosts or bool(_NOT_IN_PUBLIC_DNS.fullmatch(host))
+
     def _is_listed(self, headers: dict[bytes, bytes]) -> bool:
         return headers.get(b"origin", b"").decode("latin-1") in self.origins
 
     def _foreign(self) -> Forbidden:
-        cure = "name it in allow_origins" if self._any_host else "serve with --allow-origin"
+        cure = "name it in allow_origins" if self._mounted else "serve with --allow-origin"
         return Forbidden(f"this Origin is not allowed; {cure} to accept it")
 
 
@@ -63,9 +70,9 @@ class Access(Sources):
     """Who may call, by tokens and the sessions that come from them."""
 
     def __init__(
-        self, token: str, hosts: list[str] | None, origins: list[str], where: Where
+        self, token: str, hosts: list[str], origins: list[str], where: Where, mounted: bool = False
     ) -> None:
-        super().__init__(hosts, origins)
+        super().__init__(hosts, origins, mounted)
         self._token = token.encode()
         self.credentials = credentials_at(where)
         self._keyring = Keyring(self.credentials)

@@ -26,13 +26,15 @@ from statekernel_service.embedding import shutdown
 from statekernel_service.embedding.authorizing import Authorize, ask
 from statekernel_service.embedding.relay import Relay
 from statekernel_service.worker.core import ABANDON_SECONDS, PARTING_SECONDS, WorkerCore
-from statekernel_service.worker.options import Options, check_origins
+from statekernel_service.worker.options import Options, check_hosts, check_origins
+from statekernel_service.worker.tasks.outbox import drain_forever
 
 
 def create_app(
     *definitions: Definition[Any, Any] | Handler,
     url: str | None = None,
     authorize: Authorize | None = None,
+    allow_hosts: Iterable[str] = (),
     allow_origins: Iterable[str] = (),
 ) -> "App":
     """Return the worker as an ASGI app, to mount under any prefix. Timers and effects start now.
@@ -42,6 +44,9 @@ def create_app(
     - `url` names the storage, as for `sk.open`.
     - `authorize(request)`, plain or async, returns the caller's role, or `None` to refuse the
       request. Without it, a caller needs a token.
+    - `allow_hosts` lists the domain names that the app answers to, or `"*"` for any. With
+      `authorize`, any other is refused, as a stranger's page could use it for DNS rebinding.
+      IP addresses, `localhost` and names with no dot are always accepted.
     - `allow_origins` lists the other origins whose pages may call the app.
 
     If `authorize` raises, the request is refused: with 403 for `Forbidden` or `HTTPException(403)`,
@@ -52,8 +57,10 @@ def create_app(
     given: Any = authorize
     if not (given is None or callable(given)):
         raise InvalidInput("authorize is a function that takes a request and gives a role")
-    # Which names the program answers to is its own affair.
-    options = Options(allow_hosts=None, allow_origins=check_origins(allow_origins, "allow_origins"))
+    # A page under another name has no token, but `authorize` may ask for no credential.
+    hosts = check_hosts(allow_hosts) or (["*"] if authorize is None else [])
+    origins = check_origins(allow_origins, "allow_origins")
+    options = Options(allow_hosts=hosts, allow_origins=origins, mounted=True)
     root = shared_root(served).path if authorize is None else None
     store = store_target(url, "url")
     return App(partial(WorkerCore, served, handlers, store, options, root), authorize)
@@ -119,7 +126,7 @@ class _WorkerThread:
             self._loop.run_until_complete(self._serve())
 
     async def _serve(self) -> None:
-        self._core.start()
+        self._core.start(drain_forever(self._core.catalog))
         await self._stopping.wait()
         await self._core.stop(self._requests_ended())
 

@@ -42,14 +42,15 @@ class WorkerCore:
         self.shared_tokens: CachedCredentialStore | None = None
         """The role tokens, if they are on the store's server."""
         sources = options.allow_hosts, options.allow_origins
-        self.access = Sources(*sources)
+        self.access = Sources(*sources, options.mounted)
         with ExitStack() as stack:
             self.catalog = stack.enter_context(closing(Catalog(definitions, store, handlers)))
             if token_root is not None:
                 if stored := stack.enter_context(on_server(store)):
                     self.shared_tokens = stack.enter_context(closing(CachedCredentialStore(stored)))
                 token = root_lock.owner_token(token_root)
-                self.access = Access(token, *sources, self.shared_tokens or token_root)
+                where = self.shared_tokens or token_root
+                self.access = Access(token, *sources, where, options.mounted)
             self.app = build_app(self.catalog, self.access, root_faults, options.static)
             self.scheduler = Scheduler(self.catalog, options)
             self.close = stack.pop_all().close

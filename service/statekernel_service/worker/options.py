@@ -12,6 +12,7 @@ from statekernel_service.logs import LogFormat, LogLevel
 DEFAULT_PORT = 7457
 DEFAULT_EFFECT_THREADS = 16
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/?#@*\s]+/?", re.IGNORECASE)
+_HOST = re.compile(r"\*|[\w.:\[\]-]+", re.ASCII)
 
 
 def check_origins(origins: Iterable[str], option: str) -> list[str]:
@@ -22,15 +23,25 @@ def check_origins(origins: Iterable[str], option: str) -> list[str]:
     return listed
 
 
+def check_hosts(hosts: Iterable[str]) -> list[str]:
+    if isinstance(hosts, str) or not all(map(_HOST.fullmatch, listed := list(hosts))):
+        raise InvalidInput(
+            "allow_hosts is a list of exact names, such as ['example.com'], or ['*']"
+        )
+    return listed
+
+
 class Options(msgspec.Struct, kw_only=True):
     host: str = "127.0.0.1"
     port: int | None = None
     """None means the default port, or no TCP at all if there is a Unix socket."""
     uds: str | None = None
     store: str | None = None
-    allow_hosts: list[str] | None = []
-    """Besides loopback. None means any."""
+    allow_hosts: list[str] = []
+    """Besides loopback."""
     allow_origins: list[str] = []
+    mounted: bool = False
+    """Whether it is inside another program."""
     static: str | None = None
     idle_exit: float | None = None
     effect_threads: int = DEFAULT_EFFECT_THREADS

@@ -30,7 +30,7 @@ from statekernel_service.logs import report
 from statekernel_service.worker import listeners, root_lock, systemd
 from statekernel_service.worker.core import ABANDON_SECONDS, PARTING_SECONDS, WorkerCore
 from statekernel_service.worker.options import Options
-from statekernel_service.worker.tasks.outbox import drain_forever
+from statekernel_service.worker.tasks.outbox import Holder, drain_forever
 
 _MONITORING = ("/healthz", "/metrics")
 _STOP_SECONDS = 5
@@ -153,7 +153,9 @@ class _Server(uvicorn.Server):
         # What is loaded by now stays, and a group of requests makes many objects but few cycles.
         gc.freeze()
         gc.set_threshold(20_000)
-        draining = drain_forever(self._core.catalog, self._core.shared_tokens or self._root)
+        root, credentials = self._root, self._core.shared_tokens or self._root
+        holder = Holder(root, root_lock.owner_token(root), credentials)
+        draining = drain_forever(self._core.catalog, holder)
         self._core.start(draining, self._connections.check_forever())
         self._ready()
         if self._idle:
