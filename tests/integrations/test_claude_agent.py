@@ -76,6 +76,16 @@ def test_a_summary_takes_in_what_a_killed_writer_appended(store):
     assert ours["data"] == theirs["data"]
 
 
+def test_listing_sessions_loads_no_transcript(store, state_root):
+    asyncio.run(store.append(KEY, [entry(text="x" * 2000)] * 200))
+    with SessionStore() as new:
+        [listed] = asyncio.run(new.list_sessions(KEY["project_key"]))
+        assert listed["session_id"] == KEY["session_id"]
+        assert not list(state_root.glob("*read-models/*.db"))
+        asyncio.run(new.list_session_summaries(KEY["project_key"]))
+        assert list(state_root.glob("*read-models/*.db"))
+
+
 def test_a_subagent_with_the_longest_key_can_be_deleted(store):
     key = dict.fromkeys(["project_key", "session_id", "subpath"], "a" * 100)
     asyncio.run(store.append(key, [entry()]))

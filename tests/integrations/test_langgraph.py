@@ -212,7 +212,8 @@ def test_each_read_gives_messages_of_its_own(saver):
     graph = graph_of(reply, saver)
     state = graph.invoke({"messages": [f"question {n}" for n in range(200)]}, THREAD)
     for _ in range(4):
-        assert (read := graph.get_state(THREAD).values) == state
+        read = graph.get_state(THREAD).values
+        assert read == state
         for message in read["messages"]:
             message.additional_kwargs["seen"] = True
 

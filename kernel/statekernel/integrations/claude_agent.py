@@ -73,34 +73,47 @@ class SessionStore:
         return await anyio.to_thread.run_sync(load) or None
 
     async def list_sessions(self, project_key: str) -> list[SessionStoreListEntry]:
-        summaries = await self.list_session_summaries(project_key)
-        return [{"session_id": each["session_id"], "mtime": each["mtime"]} for each in summaries]
+        def listed() -> Iterator[SessionStoreListEntry]:
+            for name, mtime in self._children(project_key):
+                id = name.rpartition(":")[2]
+                if name_for(id) == id:  # The name says it all, so the transcript is not loaded.
+                    yield {"session_id": id, "mtime": mtime}
+                elif overview := self._overview(name):
+                    yield {"session_id": json.loads(overview.key)["session_id"], "mtime": mtime}
+
+        return await anyio.to_thread.run_sync(list, listed())
 
     async def list_session_summaries(self, project_key: str) -> list[SessionSummaryEntry]:
-        return await anyio.to_thread.run_sync(list, map(_summary, self._children(project_key)))
+        found = ((self._overview(name), mtime) for name, mtime in self._children(project_key))
+        summaries = (_summary(overview, mtime) for overview, mtime in found if overview)
+        return await anyio.to_thread.run_sync(list, summaries)
 
     async def list_subkeys(self, key: SessionListSubkeysKey) -> list[str]:
         children = self._children(key["project_key"], key["session_id"])
-        subpaths = (json.loads(each.key)["subpath"] for each in children)
+        overviews = (self._overview(name) for name, _ in children)
+        subpaths = (json.loads(each.key)["subpath"] for each in overviews if each)
         return await anyio.to_thread.run_sync(list, subpaths)
 
     async def delete(self, key: SessionKey) -> None:
         def delete(name: str) -> None:
             # The session goes last, so an interrupted delete leaves it listed.
-            for each in *self._transcripts.names(f"{name}:"), name:
+            for each in *(child.name for child in self._transcripts.stored(f"{name}:")), name:
                 with self._transcripts.open(each) as store:
                     store.delete()
 
         await anyio.to_thread.run_sync(delete, _name_of(key))
 
-    def _children(self, *path: str) -> Iterator[Overview]:
-        """The sessions of a project, or the subagents of a session."""
-        for name in self._transcripts.names(f"{_name(*path)}:"):
-            if name.count(":") == len(path):
-                with self._transcripts.open(name) as store:
-                    overview = store.query(transcript.overview).value
-                if overview.key:  # Otherwise it was deleted since it was listed.
-                    yield overview
+    def _children(self, *path: str) -> Iterator[tuple[str, int]]:
+        """The name and `mtime` of each session of a project, or each subagent of a session."""
+        for each in self._transcripts.stored(f"{_name(*path)}:"):
+            if each.name.count(":") == len(path):
+                yield each.name, int(each.updated_at.timestamp() * 1000)
+
+    def _overview(self, name: str) -> Overview | None:
+        """None if it was deleted since it was listed."""
+        with self._transcripts.open(name) as store:
+            overview = store.query(transcript.overview).value
+        return overview if overview.key else None
 
     def close(self) -> None:
         self._transcripts.close()
@@ -121,7 +134,7 @@ def _name_of(key: SessionKey) -> str:
     return _name(key["project_key"], key["session_id"], *filter(None, [key.get("subpath")]))
 
 
-def _summary(overview: Overview) -> SessionSummaryEntry:
+def _summary(overview: Overview, mtime: int = 0) -> SessionSummaryEntry:
     key, data = json.loads(overview.key), json.loads(overview.summary)
-    stored = SessionSummaryEntry(session_id=key["session_id"], mtime=overview.mtime, data=data)
+    stored = SessionSummaryEntry(session_id=key["session_id"], mtime=mtime, data=data)
     return fold_session_summary(stored, key, list(map(json.loads, overview.unsummarized)))

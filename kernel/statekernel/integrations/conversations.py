@@ -73,7 +73,6 @@ class Conversations(Generic[S, E]):
             error.args = (f"{state}/{name} would pass {most} MiB, so nothing was stored; {cure}",)
             raise
 
-    def names(self, prefix: str = "") -> list[str]:
+    def stored(self, prefix: str) -> Iterator[sk.Instance]:
         definition = self._store.definition
-        found = sk.instances(definition, prefix=prefix, url=self._url, token=self._token)
-        return [each.name for each in found]
+        return sk.instances(definition, prefix=prefix, url=self._url, token=self._token)

@@ -118,7 +118,7 @@ class Checkpointer(BaseCheckpointSaver[Any]):
             yield loaded
 
     def _names(self) -> Sequence[str]:
-        return self._threads.names(self._scope.prefix)
+        return [each.name for each in self._threads.stored(self._scope.prefix)]
 
     def _passes(self, found: Found, filter: dict[str, Any] | None) -> bool:
         metadata = self.serde.loads_typed(found.checkpoint.metadata) if filter else {}

@@ -10,8 +10,6 @@ from statekernel.integrations.states import BUDGETS, RETENTION
 
 class Transcript(msgspec.Struct):
     key: str = ""
-    mtime: int = 0
-    """When it was last appended to, in milliseconds."""
     summary: str = "{}"
     summarized: int = 0
     """How many of the entries the summary covers."""
@@ -33,7 +31,6 @@ class Summarize(msgspec.Struct):
 
 class Overview(msgspec.Struct):
     key: str
-    mtime: int
     summary: str
     unsummarized: list[str]
 
@@ -41,7 +38,7 @@ class Overview(msgspec.Struct):
 def reduce(state: Transcript, event: Append | Summarize, ctx: sk.Context) -> None:
     match event:
         case Append():
-            state.key, state.mtime = event.key, int(ctx.now.timestamp() * 1000)
+            state.key = event.key
             for uuid, entry in event.entries:
                 state.entries[uuid or f"#{len(state.entries)}"] = entry
         case Summarize():
@@ -54,9 +51,9 @@ def entries(state: Transcript) -> list[str]:
 
 
 def overview(state: Transcript) -> Overview:
-    """The key, the time and the summary, with the entries that the summary has yet to take in."""
+    """The key and the summary, with the entries that the summary has yet to take in."""
     newest = islice(reversed(state.entries.values()), len(state.entries) - state.summarized)
-    return Overview(state.key, state.mtime, state.summary, list(newest)[::-1])
+    return Overview(state.key, state.summary, list(newest)[::-1])
 
 
 claude_transcripts = sk.define_state(
