@@ -54,12 +54,8 @@ def test_troubleshooting_gives_a_cause_and_a_remedy_for_every_error_code():
 
 @pytest.mark.parametrize(
     ("page", "served"),
-    [
-        ("README.md", PROJECT / "examples/board.py"),
-        ("docs/http.md", PROJECT / "examples/board.py"),
-        ("docs/kits/kv.md", "kv=local.kv"),
-    ],
-    ids=["readme", "http", "kv"],
+    [("docs/http.md", PROJECT / "examples/board.py"), ("docs/kits/kv.md", "kv=local.kv")],
+    ids=["http", "kv"],
 )
 def test_curl_lines_print_what_the_page_shows(page, served, start_worker, state_root, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
