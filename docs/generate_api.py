@@ -30,7 +30,7 @@ PAGES = {
     "api/integrations.md": ("Integrations", [f"statekernel.integrations{a}" for a in ADAPTERS]),
     "api/drivers.md": ("Drivers", ["statekernel.drivers"]),
 }
-# The sections of `statekernel`, before its errors. A name that is not exported has its module.
+# The sections of `statekernel`, before its errors.
 TOPICS = {
     "Defining a state": "define_state Definition Context Lifetime Budgets Retention",
     "Tables and indexes": "Table Log Index TextIndex Between",
@@ -39,9 +39,7 @@ TOPICS = {
     "Instances and scopes": "instances instances_async Instance workspace_id request_scope",
     "History": "Page Change Consumer ConsumerStatus",
     "Effects and timers": "effect_handler EffectHandler run_effects Claim EffectOutcome",
-    "Pending work": (
-        "work.Work Pending core.work.pending.PendingEffect core.work.pending.PendingTimer"
-    ),
+    "Pending work": ("Work Pending PendingEffect PendingTimer"),
     "Reports": "Info Migrated Pruned Redacted Verified",
 }
 # The classes, besides records, that a user calls. The others are made for the user.

@@ -63,10 +63,11 @@ if TYPE_CHECKING:
         Verified,
     )
     from statekernel.core.work.actions import Claim
-    from statekernel.core.work.pending import Pending
+    from statekernel.core.work.pending import Pending, PendingEffect, PendingTimer
     from statekernel.listing import Instance, instances, instances_async
     from statekernel.prepared import Prepared
     from statekernel.runner import EffectHandler, effect_handler, run_effects
+    from statekernel.work import Work
 else:
     # Imported on first use, which most hooks never reach.
     _LAZY = {
@@ -88,6 +89,9 @@ else:
         "instances_async": "listing",
         "PayloadRef": "core.journal.payload_ref",
         "Pending": "core.work.pending",
+        "PendingEffect": "core.work.pending",
+        "PendingTimer": "core.work.pending",
+        "Work": "work",
         "Prepared": "prepared",
         "EffectHandler": "runner",
         "effect_handler": "runner",
@@ -141,6 +145,8 @@ __all__ = [
     "Page",
     "PayloadRef",
     "Pending",
+    "PendingEffect",
+    "PendingTimer",
     "Prepared",
     "Pruned",
     "Receipt",
@@ -163,6 +169,7 @@ __all__ = [
     "UnknownState",
     "Verified",
     "VersionMismatch",
+    "Work",
     "define_state",
     "effect_handler",
     "instances",
