@@ -9,6 +9,7 @@ import statekernel as sk
 from statekernel.integrations import claude_transcripts
 from statekernel.integrations.claude_agent import SessionStore
 from statekernel.integrations.states.transcript import Append
+from statekernel_service import cli
 
 KEY = {"project_key": "-home-ada-app", "session_id": "0b7e2c1e-5d0c-4f6b-9a57-3f1f0e6f8a11"}
 
@@ -84,6 +85,17 @@ def test_listing_sessions_loads_no_transcript(store, state_root):
         assert not list(state_root.glob("*read-models/*.db"))
         asyncio.run(new.list_session_summaries(KEY["project_key"]))
         assert list(state_root.glob("*read-models/*.db"))
+
+
+def test_the_latest_session_is_still_the_latest_after_a_move(postgres, monkeypatch):
+    with SessionStore() as store:
+        for session in "ba":
+            asyncio.run(store.append(KEY | {"session_id": session}, [entry()]))
+        before = asyncio.run(store.list_sessions(KEY["project_key"]))
+    monkeypatch.setenv("STATEKERNEL_URL", postgres.fresh_url())
+    assert cli.run(["move", "--yes"]) == 0
+    with SessionStore() as store:
+        assert asyncio.run(store.list_sessions(KEY["project_key"])) == before
 
 
 def test_a_subagent_with_the_longest_key_can_be_deleted(store):

@@ -75,12 +75,13 @@ def test_processes_that_write_one_conversation_lose_nothing_and_ls_names_it(url,
     assert sorted(written) == sorted(expected)
     assert summary["data"]["custom_title"] == entries[-1]
     listed = subprocess.check_output([sys.executable, "-m", "statekernel_service", "ls"], text=True)
-    for name in " user:42 ", " Ada-s-chat--", " home-ada-app--", ":s1 ":
+    for name in ":user:42 ", ":Ada-s-chat--", " home-ada-app--", ":s1 ":
         assert name in listed
 
 
 @pytest.mark.parametrize("has_url", [False, True])
-def test_two_projects_share_an_id_only_at_a_url(has_url, tmp_path, monkeypatch):
+def test_two_projects_share_an_id_only_if_they_pass_a_url(has_url, tmp_path, monkeypatch):
+    monkeypatch.setenv("STATEKERNEL_URL", f"sqlite://{tmp_path}/everyones.db")
     url, ids, opened = f"sqlite://{tmp_path}/both.db" if has_url else None, ["1", "1" * 128], []
     for project in "a" * 100, "b":
         (tmp_path / project).mkdir()

@@ -10,7 +10,6 @@ from hashlib import sha256
 from typing import Generic, TypeVar
 
 import statekernel as sk
-from statekernel.backends.connect import configured_target
 
 S = TypeVar("S")
 E = TypeVar("E")
@@ -34,10 +33,13 @@ def name_for(id: str, longest: int = _LONGEST, *, colons: bool = True) -> str:
 
 
 class Scope:
-    """Keeps programs apart. With no URL they share one file, so each workspace has its own ids."""
+    """Unless a program names its own storage, others share it, so each workspace has its own ids.
+
+    No variable changes a name, so conversations are still found after `statekernel move`.
+    """
 
     def __init__(self, url: str | None) -> None:
-        self.prefix = "" if configured_target(url) else f"{sk.workspace_id()}:"
+        self.prefix = f"{sk.workspace_id()}:" if url is None else ""
 
     def name(self, id: object) -> str:
         return self.prefix + name_for(str(id), _LONGEST - len(self.prefix))

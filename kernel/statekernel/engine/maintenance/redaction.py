@@ -126,7 +126,6 @@ class HistoryRedaction:
                 marks=marks,
                 pulse=pulse,
             )
-            writer.updated_at = summary.updated_at
             writers.append(writer)
             # An upload that is under way can then go on. One that holds the text is dropped.
             for manifest in manifests.manifests(reader, address):

@@ -69,6 +69,7 @@ def copy_instance(
         if manifest.ref.locator not in unused:
             writer.add_payload(manifest, manifests.contents(reader, source, manifest))
     summary = journal.read_head(source, head)
+    writer.updated_at = None if as_fork else summary.updated_at
     copy = writer.finish() if as_fork else writer.finish(summary.consumers, summary.held)
     if writer.given_digest != digest:
         raise journal.damaged(source, "its head does not match its last commit")
