@@ -1,6 +1,8 @@
 import asyncio
 import operator
 import random
+import subprocess
+import sys
 from typing import Annotated, TypedDict
 
 import pytest
@@ -206,6 +208,9 @@ def test_redact_says_that_it_cannot_change_a_message_wherever_that_is_stored(sav
         for text in texts[::7]:
             assert "base64" in store.redact(text, dry_run=True).unreached[0]
         assert "base64" not in store.redact("never said", dry_run=True).unreached[0]
+    command = [sys.executable, "-m", "statekernel_service", "redact", "agents.langgraph"]
+    plan = subprocess.check_output([*command, "--all", "--dry-run"], input=texts[50], text=True)
+    assert "It will stay in" in plan and "not found" not in plan
 
 
 def test_each_read_gives_messages_of_its_own(saver):

@@ -23,6 +23,7 @@ from statekernel.outbox.folder import Folder
 from statekernel.outbox.redaction import StagedRedaction
 from statekernel.paths.locations import READ_MODELS, find_root, read_model_folder
 
+IN_BASE64 = "which has it in base64, in a `bytes` field that redact cannot change"
 _ERASE_SECONDS = 10
 _COUNTS = "occurrences", "commits", "replies", "payloads", "staged"
 _SET_ASIDE = "-aside-*", "-scratch-*", "-moved", "-moving"
@@ -76,7 +77,7 @@ def redact(
             if not more and not engine.driver.erase(_ERASE_SECONDS):
                 unreached.append(f"what {engine.driver.location} keeps of removed data")
     if in_base64:
-        unreached.append(f"the history of {address}, in base64, as a `bytes` field is stored")
+        unreached.append(f"the history of {address}, {IN_BASE64}")
     unreached += _set_aside(engine.driver.location, root.database)
     if engine.driver.durable and not os.path.isabs(engine.driver.location):
         unreached.append("the read models and outboxes of other machines")

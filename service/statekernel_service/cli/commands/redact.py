@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from statekernel import InvalidInput
+from statekernel.backends.redacting import IN_BASE64
 from statekernel.core.journal.reports import Progress, Redacted
 from statekernel.core.names import Address
 from statekernel.core.redaction.secret import Secret
@@ -97,6 +98,8 @@ def _plan(reports: list[Redacted], secret: Secret) -> list[str]:
         plan += (f"  {path}" for path in report.paths)
         if report.first_changed is not None:
             plan.append(f"Its cursors change from revision {report.first_changed} on.")
+    encoded = (place for each in reports for place in each.unreached if IN_BASE64 in place)
+    plan += (f"It will stay in {place}." for place in encoded)
     if len(plan) == 1:
         first = reports[0]
         where = (
