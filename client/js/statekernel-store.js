@@ -1,10 +1,9 @@
 // What a program does with one instance. No member needs `this`, so each can be passed alone.
 
 import { dispatch } from "./statekernel-dispatch.js";
-import { watchHead } from "./statekernel-head.js";
 import { invalidInput } from "./statekernel-http.js";
-import { checkQuery, watchQuery } from "./statekernel-query.js";
 import { Replica } from "./statekernel-replica.js";
+import { HeadWatch, QueryWatch } from "./statekernel-watch.js";
 
 export function pathOf(state, instance) {
   // The worker judges names, but a URL with one of these would ask it for another route.
@@ -12,6 +11,15 @@ export function pathOf(state, instance) {
     throw invalidInput("a state and an instance are each named by text, such as acme.board");
   }
   return `/v1/states/${encodeURIComponent(state)}/${encodeURIComponent(instance)}`;
+}
+
+function checkQuery(name, args) {
+  if (typeof name !== "string" || !/^\w[\w.:-]*$/.test(name)) {
+    throw invalidInput("a query is named as in its definition, such as ready");
+  }
+  if (args != null && (typeof args !== "object" || Array.isArray(args))) {
+    throw invalidInput("a query's arguments are an object, such as { limit: 5 }");
+  }
 }
 
 export function createStore(caller, stream, silence, state, instance) {
@@ -35,9 +43,9 @@ export function createStore(caller, stream, silence, state, instance) {
     },
     watchQuery(name, args, listener) {
       checkQuery(name, args);
-      return watchQuery(stream, { state, instance, query: name, args }, listener);
+      return new QueryWatch({ state, instance, query: name, args }, listener).start(stream);
     },
-    watchHead: (listener) => watchHead(stream, { state, instance }, listener),
+    watchHead: (listener) => new HeadWatch({ state, instance }, listener).start(stream),
     getSnapshot: () => replica.snapshot,
     subscribe: (listener) => replica.listen("snapshot", listener),
     onChange: (listener) => replica.listen("change", listener),

@@ -1,1 +1,0 @@
-../../../../client/js/statekernel-query.js
