@@ -63,6 +63,13 @@ def test_a_long_number_reaches_a_decimal_whole_and_a_float_as_a_float(kind, arou
             send(store, around % json.replace(LONG, LONG + "4", 1), key="k")
 
 
+def test_a_number_keeps_its_trailing_zeros():
+    with sk.open(define(Price, Price)) as store:
+        send(store, '{"exact": 10.10, "rough": 10.10, "untyped": 10.10}')
+        state = store.read().state
+    assert (str(state.exact), state.rough, state.untyped) == ("10.10", 10.1, 10.1)
+
+
 def test_a_limit_on_digits_counts_those_that_were_sent():
     with sk.open(define(Price, Price)) as store, pytest.raises(sk.InvalidEvent) as caught:
         send(store, f'{{"short": {LONG}}}')

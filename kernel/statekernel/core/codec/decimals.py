@@ -17,7 +17,10 @@ _Place = tuple[str | None, ...]
 
 
 def quote_rounded(sent: bytes, kept: bytes) -> bytes:
-    """`sent`, with quotes around each number that `kept`, its stored form, has as rounded text."""
+    """`sent`, with quotes around each number that `kept`, its stored form, has as rounded text.
+
+    A lost trailing zero counts, as `10.10` and `10.1` are stored as different decimals.
+    """
     return raw.encode(_quoted(_parse(sent), (), set(_decimals(raw.parse(kept), ()))))
 
 
@@ -43,6 +46,6 @@ def _quoted(value: Any, place: _Place, kept: set[tuple[_Place, Decimal]]) -> Any
         spelt = bytes(value).decode()
         rounded = Decimal(repr(float(spelt)))
         with suppress(InvalidOperation):  # The exponent is past any that a Decimal holds.
-            if (place, rounded) in kept and rounded != Decimal(spelt):
+            if (place, rounded) in kept and str(rounded) != str(Decimal(spelt)):
                 return spelt
     return value
