@@ -52,6 +52,7 @@ class Booked(msgspec.Struct):
     seats: list[int]
     doors: time | None = None
     notes: dict[str, str] = {}
+    minutes_before_the_doors_open: int | None = None
 
 
 Surveyed = pydantic.create_model("Surveyed", **{f"q{n}": (int, n) for n in range(40)})
@@ -66,6 +67,8 @@ class Item(msgspec.Struct):
 class Shop(msgspec.Struct):
     items: list[Item] = []
     events: int = 0
+    stock: sk.Table[Any] = msgspec.field(default_factory=sk.Table[Any])
+    sales: sk.Log[str] = msgspec.field(default_factory=sk.Log[str])
 
 
 def reduce(shop: Shop, event: Any, ctx: sk.Context) -> None:
@@ -90,11 +93,15 @@ def numbered(shop: Shop, start: int = 2**53 + 1) -> list[tuple[int, Item]]:
     return list(enumerate(shop.items, start))
 
 
+def stocked(shop: Shop) -> list[tuple[str, Any]]:
+    return list(shop.stock.items())
+
+
 shop = sk.define_state(
     "acme.shop",
     schema=Shop,
     initial=Shop(),
     events={"priced": Priced, "adopted": Adopted, "booked": Booked, "surveyed": Surveyed},
     reduce=reduce,
-    queries={"dearest": dearest, "price": price, "numbered": numbered},
+    queries={"dearest": dearest, "price": price, "numbered": numbered, "stocked": stocked},
 )

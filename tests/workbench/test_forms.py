@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from workbench.workbench import Workbench
+from workbench.workbench import NOT_CUT, Workbench
 
 
 def dispatch(bench, revision=1):
@@ -33,13 +33,22 @@ def test_numbers_are_stored_as_they_were_typed(shop, tab):
     assert dispatch(shop, 2) == stored | {"serial": 2**63 - 2}
 
 
-def test_a_float_field_says_when_it_will_round(shop, tab):
+def test_a_decimal_in_raw_json_needs_no_quotes(shop):
     shop.show("dispatch")
-    shop.field("Include weight").check()
-    tab.keyboard.type("1234567890123456.78")
-    shop.sees("A float holds this as 1234567890123456.8")
-    shop.field("weight").fill("10.10e3")
-    expect(tab.locator(".caution")).to_have_count(0)
+    shop.press("Raw JSON")
+    shop.field("Payload as JSON").fill('{"price": 1234567890123456.78, "discount": 10.10}')
+    stored = dispatch(shop)
+    assert (stored["price"], stored["discount"]) == ("1234567890123456.78", "10.10")
+
+
+def test_a_field_says_when_a_float_will_round(shop, tab):
+    shop.show("dispatch")
+    for name, text in {"weight": "%s", "extra": '[9007199254740993, {"a": %s}]'}.items():
+        shop.field(f"Include {name}").check()
+        shop.field(name).fill(text % "1234567890123456.78")
+        shop.sees("A float holds 1234567890123456.78 as 1234567890123456.8")
+        shop.field(name).fill(text % "10.10e3")
+        expect(tab.locator(".caution")).to_have_count(0)
 
 
 def test_a_union_stores_the_type_that_was_picked(shop):
@@ -70,14 +79,16 @@ def test_a_double_click_or_a_held_key_commits_once(shop, tab):
     assert len(shop.payloads()) == 2
 
 
-def test_the_guard_outlasts_a_commit(shop, refusals):
+def test_the_guard_outlasts_a_double_click(shop, refusals):
     refusals.append("409")
     shop.show("dispatch")
     shop.press("Preview")
     shop.field("Only if the head has not moved").check()
-    dispatch(shop)
+    shop.page.get_by_role("button", name="Dispatch", exact=True).dblclick()
+    shop.sees("Committed as revision 1")
     shop.press("Dispatch")
     shop.sees("revision-conflict")
+    assert len(shop.payloads()) == 1
 
 
 @pytest.mark.parametrize("view", ["timeline", "timeline?rev=1"], ids=["head", "older"])
@@ -107,6 +118,14 @@ def test_a_long_forms_buttons_and_result_are_in_sight(bench, tab, worker, reques
     shop.field("Include q39").check()
     shop.press("Dispatch")
     expect(tab.get_by_text("Committed")).to_be_in_viewport(ratio=1)
+
+
+def test_a_long_name_and_its_type_are_not_cut_off(shop, tab):
+    shop.show("dispatch?send=booked")
+    label = tab.locator("label", has_text="minutes_before_the_doors_open")
+    expect(label).to_contain_text("integer | null")
+    for part in label.locator("code, small").all():
+        assert part.evaluate(NOT_CUT)
 
 
 def test_keys_go_to_the_new_field_and_are_no_shortcuts_in_a_form(shop, tab):

@@ -21,18 +21,23 @@ def worker(tmp_path_factory):
         yield running
 
 
-def test_eight_tabs_all_load_and_follow(page, log_in, worker):
+def test_twelve_tabs_all_load_and_follow(page, log_in, worker):
+    """Six of a user's own page, which take the slots, and then six of the Workbench."""
     log_in(page, worker)
-    tabs = [page, *(page.context.new_page() for _ in range(7))]
-    for tab in tabs[1:-1]:
+    own = [page, *(page.context.new_page() for _ in range(5))]
+    for tab in own:
         tab.goto(worker.url)
         expect(tab.locator("h1")).to_have_text("Revision 0")
-    board = Workbench(tabs[-1], worker, "demo", "acme.board")
-    tabs[-1].goto(f"{worker.url}/workbench/#/{board.name}")
-    board.sees("Revision 0")
+    boards = [Workbench(page.context.new_page(), worker, "demo", "acme.board") for _ in range(6)]
+    for board in boards:
+        board.page.goto(f"{worker.url}/workbench/#/{board.name}")
+        board.sees("Revision 0")
     board.send("task_added", id="a", title="seen by all")
-    for tab in tabs:
+    for tab in page.context.pages:
         expect(tab.locator("body")).to_contain_text("seen by all")
+    board.call("DELETE")
+    for board in boards:
+        board.sees("This instance was deleted at")
 
 
 def test_a_tab_in_the_background_leaves_its_slot(page, log_in, worker):

@@ -7,10 +7,9 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from workbench.workbench import APP, Workbench
+from workbench.workbench import APP, NOT_CUT, Workbench
 
 TITLE = "a long title that goes on and on " * 8
-NOT_CUT = "(node) => node.scrollWidth <= node.clientWidth"
 
 
 def command(*arguments, given=None):
@@ -38,9 +37,13 @@ def test_a_mistyped_name_a_prune_an_import_and_a_delete_each_say_so(bench, tab, 
     bench.call("POST", "/prune", {"retention": {"age": 0.001}})
     bench.sees("Every commit was pruned")
     expect(tab.locator(".banner")).to_have_count(0)
-    bench.call("DELETE")
+    command("rm", state, "--yes", *where)
     bench.sees("This instance was deleted at")
     expect(status).to_have_text("deleted")
+    expect(tab.get_by_role("button", name="Fork from here")).to_be_disabled()
+    tab.keyboard.press("f")
+    tab.keyboard.press("?")
+    expect(tab.get_by_role("dialog")).to_contain_text("Keyboard")
 
 
 def test_a_read_that_hangs_says_so_and_the_page_is_not_live(page, worker, log_in):
@@ -228,6 +231,16 @@ def test_a_large_state_opens_a_page_at_a_time(page, worker, log_in):
     expect(page.locator(".picked")).to_contain_text("yend")
     bench.field("Go to path").fill("/recent/2500")
     expect(bench.state.locator(".found")).to_have_text('2500"k2500"found')
+
+
+def test_a_table_and_a_log_open_a_page_at_a_time(shop):
+    entries = {f"k{n}": f"entry {n} {'x' * 100}" for n in range(1000)}
+    shop.call("POST", "/reset", {"state": {"stock": entries, "sales": [*entries.values()][:900]}})
+    for end_of_page, count in [("/stock/k24", "1,000"), ("/sales/24", "900")]:
+        shop.show(f"timeline?path={end_of_page}")
+        pager = shop.state.get_by_role("treeitem").filter(has_text=f"25 of {count}")
+        pager.get_by_text("Next").click()
+        expect(shop.state).to_contain_text(re.compile(f"entry 49 x.*50 of {count}"))
 
 
 def test_the_views_read_from_postgres(page, log_in, start_worker, postgres):

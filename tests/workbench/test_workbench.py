@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import quote
 
 from playwright.sync_api import expect
 
@@ -111,20 +112,27 @@ def test_a_replaced_history_replaces_the_timeline(bench, refusals):
     bench.sees("What you see now is another history")
 
 
-def test_markup_in_keys_values_and_payloads_stays_text(bench, tab, worker):
+def test_markup_in_keys_values_labels_and_results_stays_text(bench, tab, worker):
     bench.request(MARKUP)
     bench.note([("__proto__", {"polluted": 1}), (MARKUP, MARKUP)])
     board = Workbench(tab, worker, "markup", "acme.release")
-    board.send("stage-started", stage=MARKUP, item=MARKUP)
-    for where, view in [
-        (bench, "timeline"),
-        (bench, "diff?from=0"),
-        (bench, "work"),
-        (board, "board"),
+    board.send("blocked", stage=MARKUP, item=MARKUP, payload={"reason": MARKUP})
+    edit = {"event": "noted", "payload": {"name": MARKUP, "value": f"{MARKUP} {MARKUP}"}}
+    bench.call("POST", "/dispatch", edit | {"by": MARKUP, "key": MARKUP})
+    shop = Workbench(tab, worker, "markup", "acme.shop")
+    shop.call("POST", "/reset", {"state": {"stock": {MARKUP: {MARKUP: MARKUP}}}})
+    pointer = quote(f"/notes/{MARKUP.replace('/', '~1')}")
+    for where, view, places in [
+        (bench, "timeline", [".commit small", ".about", ".node .key", "h3 small", "ins"]),
+        (bench, f"timeline?touching={pointer}", [".touching", ".commit code"]),
+        (bench, "diff?from=0", [".change .key", ".change .value"]),
+        (bench, "work", [".payload"]),
+        (board, "board", ["h3", ".reason"]),
+        (shop, "queries?query=stocked", ["th", "td:first-child", "td:last-child"]),
     ]:
         where.show(view)
-        expect(tab.locator(f"a[aria-current=true][href*='/{view[:4]}']")).to_be_visible()
-        where.sees("<img id=")
+        for place in places:
+            expect(tab.locator(place, has_text="<img id=").first).to_be_visible()
         assert tab.evaluate("[window.ran, window.made, {}.polluted]") == [None] * 3
     bench.show("timeline?rev=2")
     expect(bench.state.locator(".added .key")).to_have_text("__proto__")

@@ -10,6 +10,7 @@ APP = Path(__file__).with_name("deploys.py")
 SHOP = Path(__file__).with_name("shop.py")
 # Loading certificates would cost more than the request.
 PLAIN = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+NOT_CUT = "(node) => node.scrollWidth <= node.clientWidth"
 
 expect.set_options(timeout=20_000)
 

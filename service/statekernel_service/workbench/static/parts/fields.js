@@ -73,12 +73,11 @@ function Members({ label, value, onChange, schema, root }) {
     }
     const optional = !schema.required?.includes(key) || held === undefined;
     const absent = "default" in member ? `Default: ${brief(member.default)}` : "Left out";
-    const type = typeName(member, root);
     return html`<div class="member" key=${key}>
-      <label title="${key}: ${type}">
+      <label>
         ${optional &&
         html`<input type="checkbox" aria-label="Include ${path}" checked=${held !== undefined} onChange=${toggle} />`}
-        <code>${key}</code><small>${type}</small>
+        <span><code>${key}</code><small>${typeName(member, root)}</small></span>
       </label>
       <${Slot} key=${held === undefined} fresh=${included === key}>
         ${held === undefined

@@ -1,7 +1,7 @@
 // The controls for single values. Each takes a `label`, a `value`, `onChange` and its `schema`.
 import { isUnparsed, unparsed } from "../data/draft.js";
 import { choicesOf, exampleOf, formatOf } from "../data/schema.js";
-import { mayRound, numberFrom, parseJson, printJson } from "../data/values.js";
+import { isContainer, mayRound, numberFrom, parseJson, printJson, typeOf } from "../data/values.js";
 import { html, useLayoutEffect, useRef, useState } from "../ui.js";
 
 /** The properties of an input whose form cannot be sent while it has a `fault`, and the message. */
@@ -39,13 +39,28 @@ function parseAny(text) {
   }
 }
 
-export function Json(props) {
-  const [input, fault] = useTyped(props, undefined, parseAny);
-  const rows = Math.min(20, input.value.split("\n").length);
-  return html`<div class="control"><textarea ...${input} aria-label=${props.label} rows=${rows} />${fault}</div>`;
+const digitsOf = (number) => String(number).replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+
+/** Names the first of `floats` that has more digits than a float can hold. */
+function Rounding({ floats }) {
+  const first = floats.find((number) => digitsOf(number) !== digitsOf(Number(number)));
+  return first && html`<small class="caution">A float holds ${String(first)} as ${Number(first)}.</small>`;
 }
 
-const digitsOf = (number) => String(number).replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+function floatsIn(value) {
+  if (isContainer(value)) return Object.values(value).flatMap(floatsIn);
+  return typeOf(value) === "number" && /[.e]/i.test(value) ? [value] : [];
+}
+
+const rowsFor = (text) => Math.min(20, text.split("\n").length);
+
+export function Json(props) {
+  const [input, fault] = useTyped(props, undefined, parseAny);
+  return html`<div class="control">
+    <textarea ...${input} aria-label=${props.label} rows=${rowsFor(input.value)} />
+    ${fault}<${Rounding} floats=${floatsIn(props.value)} />
+  </div>`;
+}
 
 export function Figure(props) {
   const { label, value, schema } = props;
@@ -56,10 +71,9 @@ export function Figure(props) {
     return numberFrom(text.trim());
   }
   const [input, fault] = useTyped(props, schema.type, parse);
-  const rounds = !whole && !fault && digitsOf(value) !== digitsOf(Number(value));
   return html`<div class="control">
     <input ...${input} class="figure" aria-label=${label} />
-    ${fault}${rounds && html`<small class="caution">A float holds this as ${Number(value)}.</small>`}
+    ${fault}<${Rounding} floats=${whole || fault ? [] : [value]} />
   </div>`;
 }
 
@@ -106,7 +120,7 @@ export function Text(props) {
   return html`<div class="control">
     ${format
       ? html`<input ...${input} class=${format === "decimal" ? "figure" : "line"} spellcheck=${false} autocomplete="off" />`
-      : html`<textarea ...${input} class="text" rows="1" />`}
+      : html`<textarea ...${input} class="text" rows=${rowsFor(value)} />`}
     ${PICKERS.has(format) && html`<${Picker} ...${props} />`}
     ${typeof example === "string" && html`<small>Such as ${example}</small>`}
   </div>`;

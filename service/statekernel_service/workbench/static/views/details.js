@@ -9,8 +9,8 @@ const TIMERS = { worker: "Fired by the worker when due", "next-write": "Fired on
 
 export function Details({ subject: { info, definition } }) {
   const { opening } = info;
-  const { budgets, schema, events } = definition;
-  const schemas = useMemo(() => ({ state: schema, events }), [definition]);
+  const { budgets, schema, events, queries } = definition;
+  const schemas = useMemo(() => ({ state: schema, events, queries }), [definition]);
   const storage = {
     Lifetime: html`${info.lifetime} <${Durability} durable=${info.durable} />`,
     Location: html`<code>${info.location}</code>`,

@@ -75,10 +75,14 @@ function Opened({ route, definition, session, path, info, error, reload }) {
   const views = VIEWS.filter(({ suits }) => suits?.(definition) ?? true);
   const offered = views.filter(({ sends }) => !sends || maySend(definition));
   const { Body, travels } = views.find(({ view }) => view === route.view) ?? {};
+  const ready = head.revision !== undefined;
   const pinned = revisionIn(route.query.rev);
   const oldest = Math.min(info.oldest, head.revision);
   const subject = { route, definition, session, path, info, store, head, oldest, pinned };
-  const fork = () => setForkAt((travels ? pinned : undefined) ?? head.revision);
+  const shown = (travels ? pinned : undefined) ?? head.revision;
+  // Revision 0 has no commit to copy.
+  const forkable = ready && shown > 0;
+  const fork = () => forkable && setForkAt(shown);
   // Diff starts afresh at each visit, from the revision before the one that is shown.
   const linkOf = (view) => linkTo({ ...route, view }, view === route.view ? {} : { from: undefined });
   useShortcuts({
@@ -86,7 +90,6 @@ function Opened({ route, definition, session, path, info, error, reload }) {
     ...(mayManage(session) && { f: fork }),
   });
 
-  const ready = head.revision !== undefined;
   const waiting = head.error ? "The state could not be read yet" : "Loading…";
   return html`
     <header class="top">
@@ -96,7 +99,7 @@ function Opened({ route, definition, session, path, info, error, reload }) {
         ${!info.durable && html`<${Durability} durable=${false} />`}
         <span>${info.lifetime} · ${bytes(info.size)}</span>
       </span>
-      ${mayManage(session) && html`<button disabled=${!ready} onClick=${fork}>Fork from here</button>`}
+      ${mayManage(session) && html`<button disabled=${!forkable} onClick=${fork}>Fork from here</button>`}
       ${session.read_only && html`<${Badge} word="read-only" />`}
     </header>
     <nav class="tabs" aria-label="Views">
