@@ -1,17 +1,26 @@
 """Schemathesis hooks that point nine requests in ten at something that exists."""
 
+import os
 import random
 
 import schemathesis
 
-STATES = ["acme.board", "s.kv", "s.queue", "s.ledger", "s.notices", "s.executions"]
 EVENTS = {
     "acme.board": ["task_added", "task_done"],
+    "acme.tracker": ["added", "edited", "claimed", "closed"],
     "s.kv": ["set", "delete", "commit"],
     "s.queue": ["put", "take", "ack"],
     "s.ledger": ["note", "blocked"],
     "s.notices": ["send", "take"],
     "s.executions": ["start", "advance"],
+}
+QUERIES = {
+    "acme.tracker": ["issue", "ready", "in_progress", "search"],
+    "s.kv": ["entry", "items"],
+    "s.queue": ["summary", "dead-letters"],
+    "s.ledger": ["stages"],
+    "s.notices": ["notice"],
+    "s.executions": ["run", "active"],
 }
 chance = random.Random(0)
 schemathesis.serializer.alias("application/jsonl", "application/octet-stream")
@@ -34,8 +43,13 @@ def before_call(context, case, kwargs):
                     members[name] = min(max(seconds, low), high)
     if chance.random() < 0.1:
         return
-    state = "s.ledger" if case.path.endswith("/ledger") else chance.choice(STATES)
+    state = "s.ledger" if case.path.endswith("/ledger") else chance.choice([*EVENTS])
     real = {"state": state, "instance": "default", "app": "acme", "folder": "data", "name": "guard"}
+    if "/query/" in case.path:
+        real["state"] = chance.choice([*QUERIES])
+        real["name"] = chance.choice(QUERIES[real["state"]])
+    if "{locator}" in case.path:
+        real |= {"state": "acme.board", "locator": os.environ["LOCATOR"]}
     if case.method.upper() == "DELETE" and case.path.endswith("{instance}"):
         real["instance"] = "spare"
     given = case.path_parameters or {}

@@ -17,7 +17,8 @@ import httpx
 from statekernel.testing.worker import RunningWorker
 
 HERE = Path(__file__).resolve().parent
-EXAMPLES = [HERE.parent.parent / "examples" / name for name in ("board.py", "budget_guard.py")]
+NAMES = "board.py", "budget_guard.py", "tracker.py"
+EXAMPLES = [HERE.parent.parent / "examples" / name for name in NAMES]
 KITS = ["kv", "queue", "ledger", "notices", "executions"]
 CHECKS = [
     "not_a_server_error",
@@ -40,6 +41,10 @@ def main(schemathesis, *options):
         for n in range(5):
             event = {"event": "task_added", "payload": {"id": str(n), "title": "A task"}}
             client.post("/v1/states/acme.board/default/dispatch", json=event).raise_for_status()
+            event = {"event": "added", "payload": {"id": str(n), "title": "An issue"}}
+            client.post("/v1/states/acme.tracker/default/dispatch", json=event).raise_for_status()
+        payload = client.post("/v1/states/acme.board/default/payloads", content=b"A payload")
+        locator = payload.raise_for_status().json()["locator"]
         document = client.get("/v1/openapi.json").raise_for_status()
         Path(folder, "openapi.json").write_bytes(document.content)
         command = [
@@ -52,7 +57,7 @@ def main(schemathesis, *options):
             *("--seed=1", "--no-shrink", "--suppress-health-check=all", "--warnings=off"),
             *options,
         ]
-        env = {"SCHEMATHESIS_HOOKS": str(HERE / "aim.py"), "NO_PROXY": "*"}
+        env = {"SCHEMATHESIS_HOOKS": str(HERE / "aim.py"), "NO_PROXY": "*", "LOCATOR": locator}
         status = subprocess.run(command, cwd=folder, env=os.environ | env, timeout=900).returncode
         metrics = client.get("/metrics").raise_for_status().text.splitlines()
         print(*(line for line in metrics if line.startswith("statekernel_commits_total")), sep="\n")

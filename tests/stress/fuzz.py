@@ -6,6 +6,7 @@ URLs are only parsed. Nothing here opens a socket or a file.
 """
 
 import faulthandler
+import json
 import random
 import re
 import sys
@@ -18,6 +19,8 @@ from statekernel.core.cursor import parse_position
 from statekernel.core.document.document import Document
 from statekernel.core.document.patch import apply_patch, parse_patch
 from statekernel.core.names import Address
+from statekernel.core.redaction.secret import Secret
+from statekernel.core.redaction.values import Redactor
 from statekernel.drivers.memory import MemoryDriver
 from statekernel.drivers.postgres import url as postgres_url
 from statekernel.drivers.redis import url as redis_url
@@ -118,6 +121,30 @@ def ledger_lines(data):
         assert log.import_lines(log.export().encode()).added == 0
 
 
+@cache
+def a_filled_kv():
+    driver = MemoryDriver()
+    store = open_on(lambda: driver, kv.define("fuzz.kv"), instance="a")
+    store.dispatch_all([kv.Set("a", [1, {"b": 2}]), kv.Set("a", [{"b": 2}]), kv.Set("c~/", 1)])
+    return store
+
+
+def path_history(data):
+    a_filled_kv().changes(path=text(data))
+
+
+def query_arguments(data):
+    a_filled_kv()._handle.backend().query("items", data, None)
+
+
+def secret(data):
+    """Whatever the text is, what is left is JSON and does not hold it."""
+    values = Redactor(Secret(wanted := text(data), "[removed]"))
+    stored = json.dumps({wanted: [f"<{wanted}>", json.dumps(wanted)]}).encode()
+    [(key, [plain, _])] = json.loads(bytes(values.json(stored, ""))).items()
+    assert (key, plain) == ("[removed]", "<[removed]>")
+
+
 def worker_url(data):
     Transport(text(data)).close()
 
@@ -133,6 +160,9 @@ PARSERS = {
             b'[{"op":"replace","path":"/a/b/1/c~0~1","value":3},{"op":"remove","path":"/a/d"}]',
         ],
     ),
+    "path": (path_history, [b"/entries/a/value/1/b", b"/entries/c~0~1"]),
+    "query": (query_arguments, [b'{"prefix":"a","limit":5}']),
+    "secret": (secret, [b"ghp_9fQ2xLm7", b'key="a/b~c\\d"\r\nsecond line']),
     "import": (import_lines, [an_export()]),
     "ledger": (
         ledger_lines,

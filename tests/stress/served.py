@@ -15,6 +15,10 @@ class Heap(msgspec.Struct):
     text: str = ""
 
 
+class Library(msgspec.Struct):
+    books: sk.Table[Heap] = msgspec.field(default_factory=sk.Table[Heap])
+
+
 class Carry(msgspec.Struct):
     value: Any = None
 
@@ -45,12 +49,38 @@ def dawdle(state: Heap, event: Carry | Dawdle, ctx: sk.Context) -> None:
         time.sleep(event.seconds)
 
 
+def length(state: Heap, value: Any) -> int:
+    return len(value)
+
+
+def filler(state: Heap, size: int) -> str:
+    return "x" * size
+
+
+def search(state: Library, text: str) -> list[str]:
+    return list(state.books.search(text))
+
+
+def shelve(state: Library, event: Heap, ctx: sk.Context) -> None:
+    state.books[str(ctx.revision)] = event
+
+
 heap = sk.define_state(
     "limits.heap",
     schema=Heap,
     initial=Heap(),
     events={"carry": Carry, "grow": Grow, "ask": Ask},
     reduce=reduce,
+    queries={"length": length, "filler": filler},
+)
+library = sk.define_state(
+    "limits.library",
+    schema=Library,
+    initial=Library(),
+    events={"shelve": Heap},
+    reduce=shelve,
+    queries={"search": search},
+    indexes={"books": [sk.TextIndex("text")]},
 )
 hasty = sk.define_state(
     "limits.hasty",

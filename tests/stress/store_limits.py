@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 
 import statekernel as sk
 from api.calls import write_lock
@@ -20,6 +21,7 @@ from stress.served import (
     heap,
     jobs,
     keys,
+    library,
     log,
     mail,
     runs,
@@ -73,6 +75,37 @@ def start_stage(store, size):
     ledger.Ledger(store).append(ledger.StageStarted(stage="s" * size))
 
 
+def search_words(store, size):
+    store.dispatch(Heap("7"))
+    assert store.query("search", text=" ".join(map(str, range(size)))).value == ["1"]
+
+
+def path_history(store, size, filler="é"):
+    """In a URL, each byte of this filler takes three."""
+    store.dispatch(Grow(1))
+    path = "/text/" + filler * ((size - 6) // len(filler.encode()))
+    assert store.changes(path=path + "x" * (size - len(path.encode()))).changes
+
+
+def redact_text(store, size):
+    """A quote has the most spellings."""
+    text = '"'.ljust(size, "x")
+    store.dispatch(Carry(text))
+    assert store.redact(text).occurrences == 1
+
+
+def redact_with(store, size):
+    store.dispatch(Carry(SECRET))
+    assert store.redact(SECRET, "x" * size).occurrences == 1
+
+
+def redact_payload(store, size):
+    """A replacement makes a payload `size` bytes long, and then it is deleted."""
+    ref = store.put_payload(chain([SECRET.encode()], blocks(256 * MIB - 100)))
+    store.redact(SECRET, "y" * (size - 256 * MIB + 100))
+    assert store.delete_payload(ref)
+
+
 def reduce_slowly(store, seconds):
     """A reducer is not interrupted. The next write waits for it, and shows what it committed."""
     try:
@@ -100,6 +133,7 @@ def wait_for_turn(root, store, seconds):
             answered.set()
 
 
+SECRET = "a secret"
 FULL = ("rejected",)
 # A time cannot be met exactly, so it is tried a second before its end and a second after.
 IN_TIME, STEP = served.SECONDS - 1, 2
@@ -124,6 +158,16 @@ ON_A_STORE = [
     ("pending_work", heap, 10_000, 20_000_000, lambda s, n: s.dispatch(Ask(n))),
     ("payload", heap, 256 * MIB, 1 << 40, lambda s, n: s.put_payload(blocks(n))),
     ("page", heap, 10_000, 10**30, lambda s, n: s.changes(limit=n)),
+    ("history by", heap, 128, 100 * MIB, lambda s, n: s.dispatch(Carry(), by="é" * n)),
+    ("history path", heap, 4000, 100 * MIB, path_history),
+    ("history path, deep", heap, 4000, 100 * MIB, partial(path_history, filler="/")),
+    ("redact text", heap, 10_000, MIB - KIB, redact_text),
+    ("redact replacement", heap, 256, 100 * MIB, redact_with),
+    ("redact payload", heap, 256 * MIB, 256 * MIB + 156, redact_payload),
+    ("query arguments", heap, MIB, 100 * MIB, lambda s, n: s.query("length", quoted(n - 10))),
+    ("query depth", heap, 64, 100_000, lambda s, n: s.query("length", nested(n - 1))),
+    ("query result", heap, MIB, 100 * MIB, lambda s, n: s.query("filler", n - 2)),
+    ("query words", library, 4096, 100_000, search_words),
     ("consumers", heap, 64, 10**6, lambda s, n: [s.consumer(f"c{c}") for c in range(n)]),
     ("seconds, reducer", hasty, IN_TIME, 2 * served.SECONDS, reduce_slowly, UNANSWERED, STEP),
     ("kv key", keys, 128, 100 * MIB, lambda s, n: kv.Kv(s).set("k" * n, 1)),
