@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from workbench.workbench import Workbench
+
 
 def test_a_list_of_records_is_a_live_table(shop, tab):
     shop.send("priced", price="1.50", serial=2**63 - 1)
@@ -53,3 +55,17 @@ def test_bad_arguments_in_a_link_are_explained(shop, tab):
         shop.show(f"queries?query=price&args={args}")
         expect(tab.get_by_role("alert")).to_contain_text(fault)
     expect(tab.locator(".top .badge")).to_have_text("live")
+
+
+def test_a_result_is_not_live_while_reads_hang(page, worker, log_in):
+    shop = Workbench(page, worker, "unanswered", "acme.shop")
+    shop.send("priced", price="1")
+    page.clock.install()
+    log_in(page, worker, f"/#/{shop.name}/queries")
+    status = page.locator(".outcome .badge")
+    expect(status).to_have_text("live")
+    page.route("**/info", lambda route: None)
+    with page.expect_request("**/info"):
+        page.clock.fast_forward(3000)
+    page.clock.fast_forward(6000)
+    expect(status).to_have_text("no answer")

@@ -78,7 +78,8 @@ function Opened({ route, definition, session, path, info, error, reload }) {
   const ready = head.revision !== undefined;
   const pinned = revisionIn(route.query.rev);
   const oldest = Math.min(info.oldest, head.revision);
-  const subject = { route, definition, session, path, info, store, head, oldest, pinned };
+  const status = statusOf(head, error);
+  const subject = { route, definition, session, path, info, store, head, status, oldest, pinned };
   const shown = (travels ? pinned : undefined) ?? head.revision;
   // Revision 0 has no commit to copy.
   const forkable = ready && shown > 0;
@@ -95,7 +96,7 @@ function Opened({ route, definition, session, path, info, error, reload }) {
     <header class="top">
       <h1><a href=${linkTo({ state: route.state })}>${route.state}</a><i>/</i>${route.instance}</h1>
       <span class="note">
-        ${ready && html`<${Badge} word=${statusOf(head, error)} />`}
+        ${ready && html`<${Badge} word=${status} />`}
         ${!info.durable && html`<${Durability} durable=${false} />`}
         <span>${info.lifetime} · ${bytes(info.size)}</span>
       </span>

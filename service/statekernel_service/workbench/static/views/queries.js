@@ -81,7 +81,7 @@ export function Queries({ subject }) {
   }
   // A refusal replaces the last answer. While the worker is away, that stays and says so.
   const answered = value !== undefined && (!error || error.code === "unavailable");
-  const status = pinned !== undefined ? `revision ${number(pinned)}` : connected ? "live" : "disconnected";
+  const status = pinned !== undefined ? `revision ${number(pinned)}` : connected ? subject.status : "disconnected";
   const choice = { label: "Query", names, name, onPick: (query) => setQuery({ query, args: "" }) };
   return html`<div class="sheet query">
     <${SchemaForm} ...${{ choice, description, schema, draft }} rawLabel="Arguments as JSON" onSubmit=${run}>
