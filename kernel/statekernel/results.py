@@ -40,7 +40,7 @@ def migrated(definition: Definition[Any, Any], revision: Revision) -> Document:
 def answer_at(
     definition: Definition[Any, Any], revision: Revision, name: str, args: bytes
 ) -> QueryAnswer:
-    from statekernel.core.evaluate import evaluate  # Hooks that never query do not load it.
+    from statekernel.core.queries.evaluate import evaluate  # Hooks that never query do not load it.
 
     migrated(definition, revision)  # It is kept, so `evaluate` takes none of a hook's time for it.
     value = evaluate(definition, revision, name, args)

@@ -15,7 +15,7 @@ import statekernel as sk
 from admin.damaging import fill, leave_in_the_tail, texts
 from drivers.notes import items, opened
 from statekernel.core.names import Address
-from statekernel.drivers.sqlite.inspection import tables_of
+from statekernel.drivers.sqlite.recovery.inspection import tables_of
 from statekernel_service.admin import repair as mending
 
 ROUNDS, REPAIR_EVERY = int(os.environ.get("DAMAGE_ROUNDS", "200")), 10

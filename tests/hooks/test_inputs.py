@@ -7,7 +7,8 @@ import pytest
 import statekernel as sk
 from hooks.app import Seen, journal
 from hooks.hosts import HOSTS, received, sent
-from statekernel.hooks import hook_handler, inputs
+from statekernel.hooks import hook_handler
+from statekernel.hooks.formats import inputs
 
 
 @pytest.mark.parametrize("host", HOSTS)

@@ -15,7 +15,7 @@ from hooks.app import journal
 from hooks.hosts import APP, launch, sent
 from paths.test_locations import git, repository
 from statekernel.hooks import Hook
-from statekernel.hooks.inputs import read_call
+from statekernel.hooks.formats.inputs import read_call
 from statekernel.hooks.projects import SESSIONS
 from statekernel.paths import records
 

@@ -10,8 +10,8 @@ import statekernel as sk
 from hooks.app import Seen, journal
 from hooks.hosts import denies, received, recorded
 from statekernel.hooks import HookReply, hook_handler
-from statekernel.hooks.hosts import presume
-from statekernel.hooks.inputs import read_call
+from statekernel.hooks.formats.hosts import presume
+from statekernel.hooks.formats.inputs import read_call
 
 every_recording = pytest.mark.parametrize(
     "name", ["claude", "codex", "copilot", "copilot-native", "gemini"]

@@ -12,8 +12,8 @@ import pytest
 from hooks.hosts import sent
 from plugin.host import Host, wait_until
 from statekernel.hooks import HookReply
-from statekernel.hooks.inputs import read_call
-from statekernel.hooks.replies import render
+from statekernel.hooks.formats.inputs import read_call
+from statekernel.hooks.formats.replies import render
 from statekernel_service.plugin.scaffold import write_plugin
 
 GUARD = '\n@hook_handler(\n    "the-guard",\n    on_error="deny",\n)\ndef guard(hook): ...\n'

@@ -27,7 +27,7 @@ from statekernel.drivers.redis import url as redis_url
 from statekernel.drivers.sqlite.driver import path_of
 from statekernel.engine.engine import Engine
 from statekernel.engine.maintenance import transfer
-from statekernel.hooks.inputs import read_call
+from statekernel.hooks.formats.inputs import read_call
 from statekernel.kits import kv, ledger
 from statekernel.testing.stores import open_on
 from statekernel_client.transport import Transport

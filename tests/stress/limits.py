@@ -25,7 +25,7 @@ from msgspec.structs import replace
 
 import statekernel as sk
 from api.calls import bare_request
-from statekernel.hooks.inputs import read_call
+from statekernel.hooks.formats.inputs import read_call
 from statekernel.kits import folders
 from statekernel.outbox.folder import Folder
 from statekernel.testing.worker import RunningWorker

@@ -18,7 +18,7 @@ from statekernel.backends.base import QueryAnswer
 from statekernel.clock import Deadline
 from statekernel.core.cursor import Position, cursor_of
 from statekernel.core.document import raw
-from statekernel.core.evaluate import accept_arguments
+from statekernel.core.queries.evaluate import accept_arguments
 from statekernel.engine import history
 from statekernel.engine.engine import Engine
 from statekernel.engine.instance import Instance

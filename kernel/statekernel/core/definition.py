@@ -24,7 +24,7 @@ from statekernel.errors import InvalidDefinition, InvalidEvent, InvalidInput
 
 if TYPE_CHECKING:
     from statekernel.core.find.indexes import Index, TextIndex
-    from statekernel.core.queries import Query
+    from statekernel.core.queries.query import Query
 
 S = TypeVar("S")
 E = TypeVar("E")
@@ -198,7 +198,7 @@ def _check_events(events: Mapping[str, Any], writers: Mapping[str, Collection[st
 
 
 def _queries(queries: Mapping[str, Any], events: Mapping[str, Any]) -> dict[str, "Query"]:
-    from statekernel.core.queries import Query  # A state without queries never needs it.
+    from statekernel.core.queries.query import Query  # A state without queries never needs it.
 
     if not isinstance(queries, Mapping):
         raise ValueError("queries maps names to functions")

@@ -8,10 +8,10 @@ from typing import Any
 
 from statekernel.clock import hook_time
 from statekernel.errors import DeadlineExceeded, Rejected, StateError, origin_of
+from statekernel.hooks.formats.hosts import Origin, presume
+from statekernel.hooks.formats.inputs import INPUT_BYTES, Call, read_call
+from statekernel.hooks.formats.replies import HookReply, render
 from statekernel.hooks.handler import GATES, LONG_SECONDS, SHORT_SECONDS, HookHandler
-from statekernel.hooks.hosts import Origin, presume
-from statekernel.hooks.inputs import INPUT_BYTES, Call, read_call
-from statekernel.hooks.replies import HookReply, render
 from statekernel.hooks.runs import RunRecorder
 from statekernel.hooks.stores import HookStores, Opener
 

@@ -10,9 +10,9 @@ import msgspec
 from statekernel.clock import hook_time
 from statekernel.core.names import check_name
 from statekernel.errors import InvalidInput
+from statekernel.hooks.formats.inputs import Call, read_call
+from statekernel.hooks.formats.replies import HookReply, render
 from statekernel.hooks.hook import Hook
-from statekernel.hooks.inputs import Call, read_call
-from statekernel.hooks.replies import HookReply, render
 from statekernel.hooks.stores import HookStores, open_configured
 
 OnError = Literal["allow", "deny"]

@@ -11,12 +11,10 @@ import msgspec
 
 from statekernel.core.definition import Definition
 from statekernel.core.names import agent_label
-from statekernel.hooks.hosts import STOPS, Host
-from statekernel.hooks.inputs import Call
-from statekernel.hooks.projects import Place
-from statekernel.hooks.replies import HookReply, context_room
-from statekernel.hooks.stores import HookStores
-from statekernel.hooks.tools import (
+from statekernel.hooks.formats.hosts import STOPS, Host
+from statekernel.hooks.formats.inputs import Call
+from statekernel.hooks.formats.replies import HookReply, context_room
+from statekernel.hooks.formats.tools import (
     ToolKind,
     has_failed,
     named_paths,
@@ -24,6 +22,8 @@ from statekernel.hooks.tools import (
     tool_kind,
     tool_result,
 )
+from statekernel.hooks.projects import Place
+from statekernel.hooks.stores import HookStores
 from statekernel.paths.workspace import default_instance
 from statekernel.store import Store
 

@@ -20,8 +20,8 @@ from statekernel.backends.connect import configured_target
 from statekernel.clock import hook_time
 from statekernel.errors import InvalidInput, OutcomeUnknown, Staged
 from statekernel.hooks.delivery import Delivery, describe
+from statekernel.hooks.formats.inputs import Call
 from statekernel.hooks.handler import HookHandler
-from statekernel.hooks.inputs import Call
 from statekernel.hooks.modules import load_members, source_declares_guard
 from statekernel.hooks.stores import open_deferring
 

@@ -24,7 +24,7 @@ from statekernel.paths.workspace import (
 )
 
 if TYPE_CHECKING:
-    from statekernel.hooks.inputs import Call
+    from statekernel.hooks.formats.inputs import Call
 
 SESSIONS = ".sessions"
 _PROJECT_VARIABLES = {

@@ -7,10 +7,10 @@ from statekernel.core.context import Context
 from statekernel.core.definition import define_state
 from statekernel.core.document.table import Table
 from statekernel.core.find.indexes import Index, TextIndex
+from statekernel.hooks.formats.replies import HookReply
 from statekernel.hooks.handler import hook_handler
 from statekernel.hooks.hook import Hook
 from statekernel.hooks.modules import split_reference
-from statekernel.hooks.replies import HookReply
 from statekernel.scope import request_scope
 
 _INPUT = rb"""{"hook_event_name": "PostToolUse", "session_id": "", "cwd": "/", "tool_name": "Edit",

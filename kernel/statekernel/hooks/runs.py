@@ -15,7 +15,7 @@ from statekernel.backends.connect import configured_target, storage_target
 from statekernel.core.definition import Definition
 from statekernel.errors import StateError
 from statekernel.handle import Handle, Wrap
-from statekernel.hooks.inputs import Call
+from statekernel.hooks.formats.inputs import Call
 from statekernel.hooks.projects import Place
 from statekernel.hooks.stores import Opener
 from statekernel.paths.locations import common_folder, path_digest

@@ -11,7 +11,8 @@ from statekernel.core.journal.reports import Progress
 from statekernel.core.names import Address
 from statekernel.drivers.base import Reader
 from statekernel.drivers.sql import stream_of
-from statekernel.drivers.sqlite import database, inspection, moved
+from statekernel.drivers.sqlite import database, moved
+from statekernel.drivers.sqlite.recovery import inspection
 from statekernel.engine import history
 from statekernel.engine.maintenance import verify
 from statekernel.paths.workspace import peek_workspace_id

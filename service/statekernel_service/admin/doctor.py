@@ -17,8 +17,9 @@ from statekernel.core.journal.reports import Progress
 from statekernel.core.names import Address
 from statekernel.core.work.pending import stuck
 from statekernel.drivers.base import Reader
-from statekernel.drivers.sqlite import database, disk, inspection
+from statekernel.drivers.sqlite import database, disk
 from statekernel.drivers.sqlite.failures import disk_fault
+from statekernel.drivers.sqlite.recovery import inspection
 from statekernel.engine import history
 from statekernel.paths import discovery
 from statekernel_service.admin import damage

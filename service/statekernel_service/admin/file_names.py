@@ -7,7 +7,7 @@ import time
 from tempfile import TemporaryDirectory
 
 from statekernel.drivers.sqlite import moved
-from statekernel.drivers.sqlite.backup import SUFFIXES
+from statekernel.drivers.sqlite.recovery.backup import SUFFIXES
 from statekernel.paths.locations import read_models_beside
 
 _ASIDE = r"-aside-\d{8}T\d{6}Z-[0-9a-f]{8}(-wal|-shm|-gate|-turn|\.jsonl)?"

@@ -23,7 +23,8 @@ from statekernel.core.journal import journal
 from statekernel.core.journal.records import Append, HeadRecord
 from statekernel.core.names import Address
 from statekernel.drivers.base import Reader
-from statekernel.drivers.sqlite import backup, inspection, moved
+from statekernel.drivers.sqlite import moved
+from statekernel.drivers.sqlite.recovery import backup, inspection
 from statekernel.engine import history
 from statekernel.engine.engine import Engine
 from statekernel.engine.maintenance import transfer

@@ -11,7 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 import msgspec
 
 from statekernel import InvalidInput, Unavailable
-from statekernel.drivers.sqlite import backup, moved
+from statekernel.drivers.sqlite import moved
+from statekernel.drivers.sqlite.recovery import backup
 from statekernel.hooks import projects, runs
 from statekernel.kits.folders import sweeping
 from statekernel.kits.folders.folder import DATA

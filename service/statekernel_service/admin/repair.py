@@ -13,7 +13,8 @@ import msgspec
 from statekernel.backends.connect import Target, open_driver
 from statekernel.core.names import Address
 from statekernel.drivers.base import Driver, Reader
-from statekernel.drivers.sqlite import SqliteDriver, backup, inspection, salvage
+from statekernel.drivers.sqlite import SqliteDriver
+from statekernel.drivers.sqlite.recovery import backup, inspection, salvage
 from statekernel.engine.engine import Engine
 from statekernel.engine.maintenance import repair
 from statekernel.engine.maintenance.repair import Repair

@@ -11,8 +11,8 @@ from msgspec import Raw
 
 from statekernel import InvalidInput
 from statekernel.core.document import raw
-from statekernel.core.queries import Query
-from statekernel.core.query_schemas import Schema, arguments_schema
+from statekernel.core.queries.query import Query
+from statekernel.core.queries.schemas import Schema, arguments_schema
 
 _schema_of: Callable[[Query], Schema] = lru_cache(maxsize=1024)(arguments_schema)
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}

@@ -13,8 +13,8 @@ from statekernel.core.codec.causes import find_bad_scalar
 from statekernel.core.codec.codec import dump_untyped
 from statekernel.core.codec.errors import CodecError
 from statekernel.core.codec.json_schema import json_schema
-from statekernel.core.queries import Query
-from statekernel.core.query_schemas import arguments_schema
+from statekernel.core.queries.query import Query
+from statekernel.core.queries.schemas import arguments_schema
 
 A = TypeVar("A", bound=msgspec.Struct)
 At = int | str | None

@@ -11,7 +11,7 @@ import msgspec
 from statekernel import Definition, StateError, Unavailable
 from statekernel.core.names import agent_label
 from statekernel.hooks import runs
-from statekernel.hooks.hosts import HOSTS
+from statekernel.hooks.formats.hosts import HOSTS
 from statekernel.hooks.projects import Session, recorded_session, session_in
 from statekernel.paths import discovery
 from statekernel.paths.locations import find_root, setting

@@ -7,7 +7,7 @@ import msgspec
 
 from statekernel import Definition, Forbidden, workspace_id
 from statekernel.core.names import Address, address_of, agent_label
-from statekernel.hooks.hosts import HOSTS
+from statekernel.hooks.formats.hosts import HOSTS
 from statekernel.paths.locations import setting
 from statekernel.paths.workspace import default_instance
 from statekernel_service.auth.policy import Caller

@@ -10,7 +10,7 @@ import msgspec
 from statekernel import Definition
 from statekernel.core.codec.json_schema import json_schema
 from statekernel.core.codec.type_info import alternatives, fields_of, is_pydantic, reachable
-from statekernel.core.query_schemas import arguments_schema, result_schema
+from statekernel.core.queries.schemas import arguments_schema, result_schema
 from statekernel_service.typescript.schemas import Declarations, Schema, Translator, block, member
 
 _HEADER = "// Written by `statekernel types`. Run that again instead of editing this file.\n\n"

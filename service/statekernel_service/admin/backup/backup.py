@@ -14,10 +14,10 @@ from statekernel import Corrupt, InvalidInput, UnknownState
 from statekernel.backends.connect import open_driver
 from statekernel.core.journal.reports import Progress
 from statekernel.drivers.base import Driver
-from statekernel.drivers.sqlite import backup as copies
-from statekernel.drivers.sqlite import inspection
 from statekernel.drivers.sqlite.database import check_platform
 from statekernel.drivers.sqlite.moved import check_not_moved
+from statekernel.drivers.sqlite.recovery import backup as copies
+from statekernel.drivers.sqlite.recovery import inspection
 from statekernel.outbox.folder import Folder
 from statekernel.paths.files import make_private_folder, rename, sync_folder
 from statekernel.paths.locations import DATABASE, find_root, home

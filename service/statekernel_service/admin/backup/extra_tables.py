@@ -12,8 +12,8 @@ from typing import Any
 import apsw
 
 from statekernel import Corrupt
-from statekernel.drivers.sqlite import inspection
 from statekernel.drivers.sqlite.failures import translated
+from statekernel.drivers.sqlite.recovery import inspection
 from statekernel.paths.workspace_register import Entry, Register
 
 Row = tuple[Any, ...]

@@ -7,7 +7,8 @@ from statekernel import Corrupt
 from statekernel.core.journal.records import HeadRecord
 from statekernel.core.names import Address
 from statekernel.drivers.base import Driver
-from statekernel.drivers.sqlite import SqliteDriver, backup, inspection
+from statekernel.drivers.sqlite import SqliteDriver
+from statekernel.drivers.sqlite.recovery import backup, inspection
 from statekernel.engine import history
 from statekernel.engine.engine import Engine
 from statekernel.engine.maintenance import verify

@@ -10,8 +10,8 @@ from starlette.responses import Response
 
 from statekernel import Definition
 from statekernel.core.codec.json_schema import json_schema
-from statekernel.core.queries import Query
-from statekernel.core.query_schemas import arguments_schema, result_schema
+from statekernel.core.queries.query import Query
+from statekernel.core.queries.schemas import arguments_schema, result_schema
 from statekernel_service.api.openapi import documented_object
 from statekernel_service.api.query_string import takes_an_object
 from statekernel_service.api.requests import caller_of, catalog_of

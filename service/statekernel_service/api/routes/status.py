@@ -16,7 +16,7 @@ from statekernel.core.codec.json_schema import json_schema
 from statekernel.core.definition import Lifetime
 from statekernel.core.journal.journal import to_datetime
 from statekernel.core.names import NAME_PATTERN, Address
-from statekernel.core.query_schemas import arguments_schema, result_schema
+from statekernel.core.queries.schemas import arguments_schema, result_schema
 from statekernel.engine.engine import Engine
 from statekernel.engine.info import effective_lifetime, runtime_id
 from statekernel_client import wire

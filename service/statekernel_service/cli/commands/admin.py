@@ -13,7 +13,7 @@ from statekernel.backends import connect
 from statekernel.core.names import address_of
 from statekernel.drivers.sqlite import SqliteDriver
 from statekernel.drivers.sqlite.formats import LATEST
-from statekernel.drivers.sqlite.salvage import TAIL
+from statekernel.drivers.sqlite.recovery.salvage import TAIL
 from statekernel.engine.maintenance.repair import Repair
 from statekernel.paths.locations import home, ignored_settings
 from statekernel_service.admin.backup.backup import back_up, restore_store

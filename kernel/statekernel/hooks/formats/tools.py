@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from statekernel.hooks.hosts import AFTER_TOOL, Origin
+from statekernel.hooks.formats.hosts import AFTER_TOOL, Origin
 from statekernel.hooks.projects import on_disk
 
 ToolKind = Literal["shell", "read", "edit", "search", "mcp", "agent", "other"]

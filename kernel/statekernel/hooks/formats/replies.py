@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from statekernel.errors import InvalidInput
-from statekernel.hooks.hosts import AFTER_TOOL, HOSTS, STOPS, Origin
+from statekernel.hooks.formats.hosts import AFTER_TOOL, HOSTS, STOPS, Origin
 
 TEXT_LENGTH = 10_000
 

@@ -10,7 +10,7 @@ from statekernel.core.codec.json_schema import json_schema, share_parts
 from statekernel.core.document import raw
 from statekernel.core.document.log import Log
 from statekernel.core.document.table import Table
-from statekernel.core.queries import Query, needs_pydantic
+from statekernel.core.queries.query import Query, needs_pydantic
 
 Schema = dict[str, Any]
 

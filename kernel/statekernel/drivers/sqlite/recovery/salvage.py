@@ -14,7 +14,7 @@ import msgspec
 from statekernel.core.names import Address
 from statekernel.drivers.sqlite import database, disk, formats
 from statekernel.drivers.sqlite.failures import translated
-from statekernel.drivers.sqlite.inspection import NAMES, named, tables_of
+from statekernel.drivers.sqlite.recovery.inspection import NAMES, named, tables_of
 from statekernel.drivers.sqlite.tail import Tail, end_after, entries_of
 
 TAIL = "sk_tail"

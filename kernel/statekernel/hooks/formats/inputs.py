@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from statekernel.errors import InvalidInput
-from statekernel.hooks.hosts import Origin, event_name, identify
+from statekernel.hooks.formats.hosts import Origin, event_name, identify
+from statekernel.hooks.formats.tools import file_names
 from statekernel.hooks.projects import host_projects
-from statekernel.hooks.tools import file_names
 
 INPUT_BYTES = 64 << 20
 

@@ -1,0 +1,1 @@
+"""Queries: their signatures, their schemas, and running one on a revision."""

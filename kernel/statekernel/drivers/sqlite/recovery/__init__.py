@@ -1,0 +1,1 @@
+"""Backing up, checking and salvaging a whole database file."""

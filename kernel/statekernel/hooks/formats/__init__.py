@@ -1,0 +1,1 @@
+"""What each host sends and takes in reply."""
