@@ -8,6 +8,7 @@ from typing import Any
 
 from statekernel.clock import hook_time
 from statekernel.errors import DeadlineExceeded, Rejected, StateError, origin_of
+from statekernel.hooks.current_session import record_current_session
 from statekernel.hooks.formats.hosts import Origin, presume
 from statekernel.hooks.formats.inputs import INPUT_BYTES, Call, read_call
 from statekernel.hooks.formats.replies import HookReply, render
@@ -59,6 +60,7 @@ class Delivery:
         return self._started + seconds - margins * min(_MARGIN_SECONDS, seconds / 10) - hook_time()
 
     def answer(self, handler: HookHandler, call: Call, opener: Opener) -> dict[str, Any]:
+        record_current_session(call, self._environment)
         recorder = RunRecorder(handler.name, call, self._environment)
         # A call that is refused for a failure must not count later.
         self.stores = HookStores(

@@ -78,11 +78,7 @@ class RunRecorder:
     def _save(self, name: str) -> None:
         for records in _folders():
             with suppress(OSError, ValueError):
-                if records.read(name) == self._run:
-                    records.touch(name)
-                else:
-                    with records.locked():
-                        records.write(name, self._run)
+                records.keep(name, self._run)
 
 
 def store_of(definition: Definition[Any, Any]) -> str:

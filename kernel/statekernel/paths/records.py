@@ -60,6 +60,14 @@ class Records(Generic[R]):
             for path in sorted(map(self.path, names), key=os.path.getmtime)[: KEPT // 4]:
                 os.unlink(path)
 
+    def keep(self, name: str, record: R) -> None:
+        """Write the record, or only touch it if it is there already."""
+        if self.read(name) == record:
+            self.touch(name)
+        else:
+            with self.locked():
+                self.write(name, record)
+
     def _check_private(self) -> None:
         status = os.lstat(self.folder)
         is_own = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()

@@ -11,6 +11,7 @@ import msgspec
 from statekernel import Definition, StateError, Unavailable
 from statekernel.core.names import agent_label
 from statekernel.hooks import runs
+from statekernel.hooks.current_session import current_session
 from statekernel.hooks.formats.hosts import HOSTS
 from statekernel.hooks.projects import Session, recorded_session, session_in
 from statekernel.paths import discovery
@@ -52,7 +53,9 @@ class Project:
         session = self._session_id
         # A host that Claude Code started inherits its variable.
         if host == "claude" or (session is None and host not in HOSTS):
-            session = setting("CLAUDE_CODE_SESSION_ID")
+            session = current_session(os.environ, self._started) or setting(
+                "CLAUDE_CODE_SESSION_ID"
+            )
         return agent_label(host, session or f"mcp-{os.getpid()}")
 
     def workspace(self) -> str:

@@ -21,8 +21,8 @@ from packages import ROOT, Packages
 RETRY_SECONDS = 60
 QUEUE_EVENTS = 1000
 QUEUE_BYTES = 100 << 20
-# These say where an event's state is, and can differ between sessions, so they are queued with it.
-PLACING = ("STATEKERNEL_", "XDG_STATE_HOME", "_PROJECT_DIR", "COPILOT_CLI")
+# These say where an event is from and where its state is, so they are queued with it.
+PLACING = ("STATEKERNEL_", "XDG_STATE_HOME", "_PROJECT_DIR", "_MESSAGING_SOCKET", "COPILOT_CLI")
 UNDER_WAY = "PLUGIN-NAME is being installed. Its hooks and tools will work in a moment."
 
 
