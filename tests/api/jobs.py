@@ -41,6 +41,10 @@ def reduce(state, event, ctx):
             state.results.append(event.result if event.ok else event.error)
 
 
+def rung(state: Jobs) -> int:
+    return state.rung
+
+
 def define(name):
     return sk.define_state(
         name,
@@ -48,6 +52,7 @@ def define(name):
         initial=Jobs(),
         events={"ask": Ask, "remind": Remind, "ring": Ring},
         reduce=reduce,
+        queries={"rung": rung},
         writers={"effect.outcome": {"runner"}, "ring": {"ringer"}},
     )
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from api import jobs
-from mcp_server.hosts import over_http
+from mcp_server.hosts import over_http, over_stdio
 
 pytestmark = pytest.mark.anyio
 
@@ -26,3 +26,20 @@ async def test_a_dry_run_commits_nothing_and_pending_work_is_read_within_bounds(
         assert pending["effects"][0]["payload"]["too_large"] == 30_002
         assert len(json.dumps(pending)) < 20_000
         assert (await call("read", work=True, revision=1))["code"] == "invalid-input"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "member"),
+    [("read", {"pointer": "/rung"}, "state"), ("rung", {}, "value")],
+)
+async def test_with_no_worker_a_tool_sees_the_timers_that_are_due(tool, arguments, member):
+    async def rung(client):
+        return (await client.call_tool(f"test_jobs_{tool}", arguments)).structured_content[member]
+
+    async with over_stdio(app=jobs.__file__) as client:
+        for after in (3600, 0):
+            assert await rung(client) == 0
+            await client.call_tool("test_jobs_remind", {"payload": {"after": after}})
+        async with over_stdio("--read-only", app=jobs.__file__) as reader:
+            assert await rung(reader) == 0
+        assert await rung(client) == 1

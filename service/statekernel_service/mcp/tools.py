@@ -7,11 +7,13 @@ from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
 from statekernel import Definition, EffectHandler, Forbidden, InvalidInput
+from statekernel.backends.base import Backend
 from statekernel.backends.requests import events_write, page_query, position
 from statekernel.core.codec.codec import dump_untyped
 from statekernel.core.codec.errors import CodecError
 from statekernel.core.codec.json_schema import json_schema
 from statekernel.core.events import invalid_event
+from statekernel.core.names import Address
 from statekernel.core.work.queue import OUTCOME
 from statekernel_client import wire
 from statekernel_service.auth.policy import Caller
@@ -207,11 +209,18 @@ class Tools:
             "reply": excerpts.clipped(receipt.reply, excerpts.RESULT_BYTES),
         }
 
+    async def _open_to_read(self, caller: Caller, address: Address) -> Backend:
+        """A model has no way to fire timers, and must not be shown what has expired."""
+        backend = await self.stores.open(caller, address)
+        if not caller.read_only:
+            await self.stores.fire_timers(address)
+        return backend
+
     async def read(
         self, client: ClientScope, definition: Definition[Any, Any], given: Read
     ) -> Json:
         address = client.address(definition, given.instance)
-        backend = await self.stores.open(client.caller, address)
+        backend = await self._open_to_read(client.caller, address)
         if given.work:
             pending = await backend.call(backend.pending, _MOST_PENDING)
             return {"instance": address.instance, **excerpts.of_pending(pending)}
@@ -224,7 +233,7 @@ class Tools:
     ) -> Json:
         ours, args = parse_query(definition.queries[name], given)
         address = client.address(definition, ours.instance)
-        backend = await self.stores.open(client.caller, address)
+        backend = await self._open_to_read(client.caller, address)
         answer = await backend.query_async(name, args, position(ours.revision, "revision"))
         return {"instance": address.instance, **excerpts.of_answer(answer)}
 
