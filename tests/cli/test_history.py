@@ -24,6 +24,13 @@ def test_log_follows_a_path_across_pages(sh, monkeypatch):
     assert sh("log", N, "--path", "texts").status == 2
 
 
+def test_a_pointer_that_finds_nothing_explains_a_slash_in_a_key(sh):
+    sh("dispatch", N, "noted", '{"id": "src/a.py", "text": "x"}', *sh.code)
+    for command, option in ("log", "--path"), ("get", "--pointer"):
+        assert "~1" in sh(command, N, option, "/texts/src/a.py").err
+        assert sh(command, N, option, "/texts/src~1a.py").err == ""
+
+
 def test_get_and_reset_roll_an_instance_back(sh, tmp_path):
     sh.note("žluť \x1b\u202e\U000e0001"), sh.note("two")
     (tmp_path / "then.json").write_text(then := sh("get", N, "--revision", 1).out)

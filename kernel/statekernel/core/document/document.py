@@ -11,6 +11,8 @@ from statekernel.errors import InvalidInput
 
 Node = Raw | Rows | Lines
 
+SLASH_HINT = "write a / inside a key as ~1"
+
 
 def expand(node: Node) -> Node:
     """An object or an array as a stored collection; any other value as it is."""
@@ -25,7 +27,7 @@ def collapse(node: Node) -> Raw:
 
 
 def nothing_at(pointer: str) -> InvalidInput:
-    return InvalidInput(f"the state has nothing at pointer {pointer[:200]!r}")
+    return InvalidInput(f"the state has nothing at pointer {pointer[:200]!r}; {SLASH_HINT}")
 
 
 def size_of(node: Node) -> int:

@@ -11,6 +11,7 @@ from statekernel.backends.base import Backend
 from statekernel.backends.requests import position
 from statekernel.core.document import raw
 from statekernel.core.document.diff import diff_documents
+from statekernel.core.document.document import SLASH_HINT
 from statekernel.core.journal.changes import Change, PageQuery
 from statekernel_service.cli import arguments, options, output
 from statekernel_service.cli.selection import SelectedState
@@ -54,7 +55,9 @@ def log(
     start, end = position(after, "--after"), position(before, "--before")
     query = PageQuery(start, min(limit, PAGE), True, end, path and arguments.text(path, "--path"))
     with SelectedState(state, instance, url) as selected:
-        changes = islice(_newest_first(selected.open(), query), limit)
+        changes: Iterator[Change] = islice(_newest_first(selected.open(), query), limit)
+        if path:
+            changes = _noting_no_event(changes, path)
         if as_json:
             for change in changes:
                 output.print_json(change)
@@ -125,6 +128,16 @@ def cells(change: Change) -> list[str]:
     when = output.moment(change.committed_at)
     who = change.actor if change.by is None else f"{change.actor} ({change.by})"
     return [str(change.revision), when, who, what, change.key or "-", payload]
+
+
+def _noting_no_event(changes: Iterator[Change], path: str) -> Iterator[Change]:
+    """A mistyped path still matches a migration or a reset that replaced what is around it."""
+    found = False
+    for change in changes:
+        found |= change.kind == "event"
+        yield change
+    if not found:
+        output.note(f"Found no event that changed {path}; {SLASH_HINT}.")
 
 
 def _newest_first(backend: Backend, query: PageQuery) -> Iterator[Change]:
