@@ -40,7 +40,7 @@ LIBRARIES = {"asyncio", "dataclasses", "json", "logging", "pathlib", "random", "
 RARELY_NEEDED = (
     *("async_store", "consumer", "hooks", "kits", "outbox", "read_model", "runner", "work"),
     *("core.find", "core.journal.reports", "core.queries", "core.work.rules"),
-    *("engine.blobs", "engine.maintenance", "engine.derived", "engine.retention"),
+    *("engine.blobs", "engine.maintenance", "engine.read_models", "engine.retention"),
 )
 
 

@@ -19,8 +19,7 @@ from engine import indexed
 from engine.indexed import Fill, Remove, Take, notes, search, top
 from hooks.hosts import launch, sent
 from statekernel.core.queries.query import Query
-from statekernel.engine import history
-from statekernel.engine.derived import read_models
+from statekernel.engine import history, read_models
 from statekernel.paths.files import locked_folder
 from statekernel.read_model import database, writing
 from statekernel.read_model.model import ReadModel

@@ -321,12 +321,12 @@ class LocalBackend(Instance):
         """`use` must be done with the revision when it returns, and may be called again."""
         if self.definition is None or not self.definition.state_codec.large:
             return use(self.read(at))
-        from statekernel.engine.derived.large_states import use_revision
+        from statekernel.engine.large_states import use_revision
 
         return use_revision(self, at, use, finds=finds)
 
     def _refresh(self) -> None:
-        from statekernel.engine.derived.large_states import refresh
+        from statekernel.engine.large_states import refresh
 
         refresh(self)
 

@@ -14,7 +14,7 @@ from statekernel.core.journal.reports import Progress, Redacted
 from statekernel.core.names import Address
 from statekernel.core.redaction.secret import Secret, refusal
 from statekernel.core.redaction.values import MOST_PATHS, Redactor
-from statekernel.engine.derived.files import stem_of
+from statekernel.engine.derived_files import stem_of
 from statekernel.engine.instance import Instance
 from statekernel.engine.maintenance.redaction import HistoryRedaction
 from statekernel.errors import OutcomeUnknown, StateError, Unavailable

@@ -182,9 +182,7 @@ class Group:
         # A receipt's state is decoded after the call, and so cannot be on disk.
         if not may_have_read_model(definition, summary) or any(map(_with_state, jobs)):
             return self._decide_on(turn, jobs, engine.heads.at(turn, address, record))
-        from statekernel.engine.derived.large_writes import (
-            decide_large,
-        )  # Most hooks never need it.
+        from statekernel.engine.large_writes import decide_large  # Most hooks never need it.
 
         on_head = partial(self._decide_on, turn, jobs)
         staged, needs_build = decide_large(

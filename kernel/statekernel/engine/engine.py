@@ -20,8 +20,8 @@ from statekernel.paths.locations import ignored_settings, read_model_folder
 
 if TYPE_CHECKING:
     from statekernel.core.journal.reports import InstanceSummary
-    from statekernel.engine.derived.path_indexes import PathIndexes
-    from statekernel.engine.derived.read_models import ReadModels
+    from statekernel.engine.path_indexes import PathIndexes
+    from statekernel.engine.read_models import ReadModels
 
 R = TypeVar("R")
 
@@ -60,9 +60,7 @@ class Engine:
     @property
     def read_models(self) -> ReadModels:
         if self._read_models is None:
-            from statekernel.engine.derived.read_models import (
-                ReadModels,
-            )  # Only large states need it.
+            from statekernel.engine.read_models import ReadModels  # Only large states need it.
 
             self._read_models = ReadModels(self.driver, self.heads)
         return self._read_models
@@ -70,9 +68,7 @@ class Engine:
     @property
     def path_indexes(self) -> PathIndexes:
         if self._path_indexes is None:
-            from statekernel.engine.derived.path_indexes import (
-                PathIndexes,
-            )  # Most hooks never need it.
+            from statekernel.engine.path_indexes import PathIndexes  # Most hooks never need it.
 
             self._path_indexes = PathIndexes(self.driver)
         return self._path_indexes

@@ -10,9 +10,9 @@ from statekernel.core.journal.reports import Info, Opening
 from statekernel.core.names import Address
 from statekernel.core.work.pending import stuck
 from statekernel.drivers.base import Reader
-from statekernel.engine.derived.large_states import outline
 from statekernel.engine.engine import Engine
 from statekernel.engine.instance import Instance
+from statekernel.engine.large_states import outline
 from statekernel.paths import discovery
 from statekernel.paths.locations import find_root
 

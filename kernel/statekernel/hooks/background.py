@@ -22,7 +22,7 @@ from statekernel.backends.local import LocalBackend
 from statekernel.clock import Deadline
 from statekernel.core.definition import Definition
 from statekernel.core.writes import TimeLimit
-from statekernel.engine.derived.large_states import refresh
+from statekernel.engine.large_states import refresh
 from statekernel.errors import DeadlineExceeded, StateError
 from statekernel.hooks.modules import load_members
 from statekernel.outbox.entry import Entry

@@ -38,7 +38,7 @@ _PRELOADED = (
     *("dataclasses", "json", "pathlib"),
     "statekernel.core.work.rules",
     "statekernel.drivers.sqlite",
-    "statekernel.engine.derived.read_models",
+    "statekernel.engine.read_models",
     "statekernel.engine.retention",
     "statekernel_client.database",
     "statekernel_client.outbox",

@@ -20,9 +20,9 @@ from statekernel.core.migrate import current_document
 from statekernel.core.names import Address
 from statekernel.core.work.rules import fires
 from statekernel.drivers.base import Reader
-from statekernel.engine.derived.large_states import outline
 from statekernel.engine.engine import Engine
 from statekernel.engine.instance import Instance
+from statekernel.engine.large_states import outline
 from statekernel.engine.loop_guard import WouldBlock
 from statekernel.errors import origin_of
 from statekernel.runner import PASSING

@@ -15,7 +15,7 @@ from statekernel.core.journal.records import HeadRecord
 from statekernel.core.names import Address
 from statekernel.drivers.base import Driver, Reader
 from statekernel.engine import history
-from statekernel.engine.derived.files import MOST_OPEN, DerivedFiles
+from statekernel.engine.derived_files import MOST_OPEN, DerivedFiles
 from statekernel.engine.head_cache import HeadCache
 from statekernel.errors import Corrupt
 from statekernel.read_model import writing

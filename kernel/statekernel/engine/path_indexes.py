@@ -19,7 +19,7 @@ from statekernel.core.journal.records import CommitRecord, HeadRecord
 from statekernel.core.names import Address
 from statekernel.drivers.base import Driver, Reader
 from statekernel.engine import history
-from statekernel.engine.derived.files import DerivedFiles
+from statekernel.engine.derived_files import DerivedFiles
 from statekernel.errors import InvalidInput, Unavailable
 from statekernel.read_model.database import Contents, Unusable
 from statekernel.read_model.path_index import PathIndex
