@@ -105,6 +105,13 @@ def test_a_reducer_that_catches_the_refusal_is_refused_all_the_same(memory_store
     assert (store.read().revision, store.work.pending().timer_count) == (1, 1)
 
 
+@pytest.mark.parametrize(
+    ("way", "path"), [("s.table['bob'] = 1", "$.table.ann"), ("s.log.append(1)", "$.log[0]")]
+)
+def test_nothing_is_added_after_an_entry_that_cannot_be_read(memory_store, way, path):
+    check_refused(reopened(memory_store, lambda s, *_: exec(way, {"s": s}), entry=int), path)
+
+
 def reject_inactive(state, event, ctx):
     if not state.table["ann"].is_active:
         raise sk.Rejected("not subscribed")

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from statekernel.backends.base import Backend
 from statekernel.backends.local import LocalBackend
 from statekernel.backends.requests import At
+from statekernel.backends.timers import fire_due_timers
 from statekernel.clock import Deadline, WaitLimit
 from statekernel.core.definition import Definition
 from statekernel.core.journal.changes import Change
@@ -39,6 +40,7 @@ E = TypeVar("E")
 Opener = Callable[[Definition[Any, Any], str, Wrap], Handle[Any, Any]]
 """From a definition and an instance's name to its storage, with each backend wrapped."""
 TimeLeft = Callable[[], float]
+_READS = "read", "part", "query"
 
 
 def open_configured(definition: Definition[S, E], instance: str, wrap: Wrap) -> Handle[S, E]:
@@ -152,6 +154,8 @@ class _TimedBackend:
 
     def __getattr__(self, call: str) -> Any:
         self._check_time()
+        if call in _READS and isinstance(self._backend, LocalBackend):
+            fire_due_timers(self._backend, self._time_left() / 2)
         return getattr(self._backend, call)
 
     def write(self, write: Write) -> list[Outcome]:

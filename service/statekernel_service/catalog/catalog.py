@@ -11,6 +11,7 @@ from statekernel.backends import connect
 from statekernel.backends.base import Backend
 from statekernel.backends.local import LocalBackend
 from statekernel.backends.local_database import check_durability
+from statekernel.backends.timers import fire_due_timers
 from statekernel.core.cursor import Position
 from statekernel.core.journal.journal import Revision
 from statekernel.core.names import Address, address_of, check_name
@@ -131,6 +132,13 @@ class Catalog:
         engine, address = self.engine(state, caller), address_of(state, instance)
         backend = LocalBackend(engine, address, self.definitions[state])
         return AuthorizedBackend(backend, address, caller, self.meters.get(state))
+
+    async def fire_timers(self, address: Address) -> None:
+        """Those that are due, unless a worker fires them."""
+        engine, definition = self._engine_of[address.state], self.definitions[address.state]
+        if not engine.fires_timers:
+            backend = LocalBackend(engine, address, definition)
+            await asyncio.to_thread(fire_due_timers, backend, definition.budgets.seconds)
 
     def end_streams(self) -> None:
         for engine in self.engines.values():

@@ -2,25 +2,22 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any, Protocol
 
 import msgspec
 
-from statekernel import Definition, StateError, Unavailable
+from statekernel import Definition, Unavailable
 from statekernel.backends.base import Backend, Database
 from statekernel.backends.connect import Target, open_database
-from statekernel.backends.requests import work_write
 from statekernel.clock import Deadline
 from statekernel.core.names import Address
-from statekernel.core.work.actions import FireTimers
 from statekernel.paths.locations import find_root, setting
 from statekernel_service.auth.backend import AuthorizedBackend
-from statekernel_service.auth.policy import THE_OWNER, Caller
+from statekernel_service.auth.policy import Caller
 from statekernel_service.catalog.catalog import Catalog
 
 _ASK_SECONDS = 2
-_TIMERS_SEEN = 100  # Held and failed timers can come before the first that is due.
 
 
 class Stores(Protocol):
@@ -66,13 +63,7 @@ class LocalStores(Stores):
         return self._catalog.open(caller, address.state, address.instance)
 
     async def fire_timers(self, address: Address) -> None:
-        # A read goes on where a write cannot, such as on a full disk.
-        with suppress(StateError):
-            backend = await self.open(THE_OWNER, address)
-            pending = await backend.call(backend.pending, _TIMERS_SEEN)
-            if any(timer.status == "due" for timer in pending.timers):
-                budgets = self._catalog.definitions[address.state].budgets
-                await backend.write_async(work_write(budgets, FireTimers()))
+        await self._catalog.fire_timers(address)
 
     async def close(self) -> None:
         await self._catalog.finish_writes()

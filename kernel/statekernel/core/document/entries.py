@@ -210,6 +210,9 @@ class LargeField(ABC):
         """The stored collection for what the reducer left, adding the change to `ops`."""
         mark = len(ops)
         if (new := self._commit_edits(value, stored, ops)) is not None:
+            if len(new) > len(stored) > 0:
+                # Or entries of two shapes would mix, and a forgotten migration would meet both.
+                self.peek(*self._newest(stored))
             many = len(ops) > mark + _FEW_OPS and len(new) <= len(stored)
             if many and outweigh(ops[mark:], self._pointer, new.size):
                 ops[mark:] = [Op("replace", self._pointer, new.json())]
@@ -246,6 +249,9 @@ class LargeField(ABC):
 
     @abstractmethod
     def _pairs(self, stored: Any) -> Iterable[tuple[Any, Raw]]: ...
+
+    @abstractmethod
+    def _newest(self, stored: Any) -> tuple[Raw, str | int]: ...
 
     def _decode(self, check: EntryCheck, entry: Raw, key: str | int) -> Any:
         proved, spare = self._proved

@@ -305,6 +305,9 @@ class LogField(LargeField):
     def _pairs(self, stored: Lines) -> Iterable[tuple[int, Raw]]:
         return enumerate(stored.flat())
 
+    def _newest(self, stored: Lines) -> tuple[Raw, int]:
+        return stored[index := len(stored) - 1], index
+
     def _build(self, value: Any) -> Lines:
         if not isinstance(value, Sequence) or isinstance(value, str | bytes):
             raise CodecError(f"expected a Log, got {type(value).__name__}").under(self.name)

@@ -291,6 +291,9 @@ class TableField(LargeField):
     def _pairs(self, stored: Rows) -> Iterable[tuple[str, Raw]]:
         return stored.flat().items()
 
+    def _newest(self, stored: Rows) -> tuple[Raw, str]:
+        return stored[key := next(reversed(stored))], key
+
     def _build(self, value: Any) -> Rows:
         if not isinstance(value, Mapping):
             raise CodecError(f"expected a Table, got {type(value).__name__}").under(self.name)
