@@ -41,7 +41,7 @@ def stream(backend: Backend, address: Address, wanted: Wanted) -> Generator[byte
 
     def chunks() -> Generator[bytes, None, None]:
         with closing(backend.payload_chunks(ref.locator)) as stored:
-            yield from verified(address, ref, stored)
+            yield from verified(address, ref, stored, backend.describe_payload)
 
     return chunks()
 

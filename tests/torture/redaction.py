@@ -56,7 +56,8 @@ def _look(actor, planted):
             store.verify()
             return payloads, any(change.by == secret for change in changes)
 
-        actor.record(h.Searched, planted, *until_answered(actor, "search", look))
+        if not code_of(found := until_answered(actor, "search", look)):
+            actor.record(h.Searched, planted, *found)
 
 
 def redactions(model):

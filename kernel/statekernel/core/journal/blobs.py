@@ -16,7 +16,7 @@ from statekernel.core.journal.journal import damaged
 from statekernel.core.journal.payload_ref import LOCATOR, PayloadRef, preview_of
 from statekernel.core.journal.records import PartRecord
 from statekernel.core.names import Address
-from statekernel.errors import BudgetExceeded, NotFound
+from statekernel.errors import BudgetExceeded, NotFound, Unavailable
 
 GRACE = 24 * 3600 * 1_000_000
 """How long, in microseconds, a payload may wait for the write that refers to it."""
@@ -89,7 +89,8 @@ def read_chunk(parts: ReadParts, address: Address, manifest: Manifest, index: in
     found = parts(address, chunk_name(locator, index), chunk_name(locator, index), 1)
     if found and crc32(found[0].body) == manifest.checksums[index]:
         return found[0].body
-    held_manifest(parts, address, locator)  # It may have been removed since it was opened.
+    # It may have been removed or redacted since it was opened.
+    _check_same(manifest.ref, held_manifest(parts, address, locator).ref)
     fault = "fails its checksum" if found else "is missing"
     raise damaged(address, f"chunk {index} of the payload {locator} {fault}")
 
@@ -117,9 +118,15 @@ def check_size(size: int) -> None:
 
 
 def verified(
-    address: Address, ref: PayloadRef, chunks: Iterable[bytes]
+    address: Address,
+    ref: PayloadRef,
+    chunks: Iterable[bytes],
+    describe: Callable[[str], PayloadRef] | None = None,
 ) -> Generator[bytes, None, None]:
-    """The chunks. The last comes only if the whole has the reference's size and SHA-256."""
+    """The chunks. The last comes only if the whole has the reference's size and SHA-256.
+
+    `describe` gives a locator's reference as it is now, where that can change between chunks.
+    """
     digest, size, last = sha256(), 0, b""
     for chunk in chunks:
         digest.update(chunk)
@@ -131,9 +138,19 @@ def verified(
         else:
             break
     if (size, digest.hexdigest()) != (ref.size, ref.sha256):
+        if describe:
+            _check_same(ref, describe(ref.locator))
         raise damaged(address, f"the payload {ref.locator} does not match its SHA-256")
     if last:
         yield last
+
+
+def _check_same(opened: PayloadRef, stored: PayloadRef) -> None:
+    if stored != opened:
+        raise Unavailable(
+            f"the payload {opened.locator} was redacted or replaced while it was being read; "
+            "load it again, by its locator"
+        )
 
 
 class Packer:

@@ -1,7 +1,7 @@
 """A redaction removes a text from every read, and leaves all else as it was."""
 
 from base64 import b64decode
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import msgspec
@@ -93,6 +93,17 @@ class Redaction:
         for cursor in cursors[1:]:
             with pytest.raises(sk.CursorInvalid):
                 store.changes(after=cursor)
+
+    @pytest.mark.parametrize("begun", [False, True])
+    def test_a_load_that_meets_a_redaction_is_not_told_of_damage(
+        self, harness: Harness, begun: bool
+    ) -> None:
+        store, data = harness.open(SHELF), SECRET.encode() + b"." * CHUNK_BYTES + SECRET.encode()
+        with closing(store.stream_payload(store.put_payload(data).locator)) as chunks:
+            first = next(chunks) if begun else b""
+            harness.open(SHELF).redact(SECRET)
+            with suppress(sk.Unavailable):  # Unless a worker has sent it all already.
+                assert first + b"".join(chunks) == data
 
     def test_a_redaction_reaches_a_pruned_history(self, harness: Harness) -> None:
         store = harness.open(SHELF)

@@ -59,7 +59,7 @@ async def get_payload(request: Request, query: Annotated[PayloadQuery, Query()])
         raise InvalidInput(f"the offset is beyond the payload's {ref.size} bytes")
     chunks = backend.payload_chunks(ref.locator, query.offset)
     if not query.offset:
-        chunks = verified(backend.address, ref, chunks)
+        chunks = verified(backend.address, ref, chunks, backend.describe_payload)
     headers = {"content-length": str(ref.size - query.offset), "etag": f'"{ref.sha256}"'}
     return Download(chunks, INERT | headers)
 
