@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 import statekernel as sk
+from hooks.test_busy_store import busy
 from statekernel.hooks import HookReply, hook_handler
 
 
@@ -55,3 +56,16 @@ def test_a_read_comes_after_the_timers_that_are_due(read, until, expected, tmp_p
         store.dispatch(Set(True, until))
     call = {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": str(tmp_path)}
     assert guard.run(call | {"tool_name": "Edit", "tool_input": {}}).deny == expected
+
+
+def test_reads_of_a_busy_store_do_not_use_up_the_time(state_root, tmp_path):
+    @hook_handler("acme", on_error="deny", timeout=1.5)
+    def guard(hook):
+        store = hook.open(lock, instance="a")
+        return HookReply(deny=str({store.read().state.held for _ in range(100)}))
+
+    with sk.open(lock, instance="a") as store:
+        store.dispatch(Set(True))
+    with busy(state_root):
+        reply = guard.run({"hook_event_name": "Stop", "session_id": "s", "cwd": str(tmp_path)})
+    assert reply.deny == "{True}"

@@ -151,11 +151,12 @@ class _TimedBackend:
 
     def __init__(self, backend: Backend, time_left: TimeLeft) -> None:
         self._backend, self._time_left = backend, time_left
+        self._can_fire = True  # After one failure it is not tried again, as each try may wait.
 
     def __getattr__(self, call: str) -> Any:
         self._check_time()
-        if call in _READS and isinstance(self._backend, LocalBackend):
-            fire_due_timers(self._backend, self._time_left() / 2)
+        if call in _READS and self._can_fire and isinstance(self._backend, LocalBackend):
+            self._can_fire = fire_due_timers(self._backend, self._time_left() / 2)
         return getattr(self._backend, call)
 
     def write(self, write: Write) -> list[Outcome]:
