@@ -158,6 +158,15 @@ def test_a_folder_keeps_its_name_through_git_init_between_sessions(tmp_path, sur
     assert name_in("three") != name
 
 
+def test_a_folder_keeps_its_name_when_git_init_is_undone(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    name = sk.workspace_id(project)
+    git(project, "init")
+    assert sk.workspace_id(project) == name
+    shutil.rmtree(project / ".git")
+    assert sk.workspace_id(project) == name
+
+
 def test_a_folder_keeps_its_name_for_one_worktree_through_git_init(tmp_path):
     (project := tmp_path / "project").mkdir()
     name = sk.workspace_id(project, per_worktree=True)

@@ -60,7 +60,8 @@ class Register:
     def has_left(self, name: str, path: str) -> bool:
         """Whether a repository has taken this name away from this path."""
         entry = self._find(f" {name} ".encode())
-        return entry is not None and entry.name == name and entry.path != path
+        here = path, os.path.join(path, ".git")
+        return entry is not None and entry.name == name and entry.path not in here
 
     def knows(self, name: str, path: str) -> bool:
         """Whether a repository is at this path, or was until it moved with this name."""
