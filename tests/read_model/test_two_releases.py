@@ -171,6 +171,7 @@ WAYS = {
     "a helper below the definition": AFTER_DECODING % "later(self.title)",
     "a constant": AFTER_DECODING % 'getattr(self.title, STYLES["title"])()',
     "an object": AFTER_DECODING % "TIDIER.apply(self.title)",
+    "a computed name": AFTER_DECODING % 'getattr(self.title, vars(TIDIER)["style"])()',
     "a property": AFTER_DECODING % "self.tidied\n    tidied = property(lambda it: it.title.CASE())",
     "Annotated": MODEL % VALIDATED,
     "a constraint": MODEL % "typing.Annotated[str, pydantic.StringConstraints(to_CASE=True)]",
@@ -209,3 +210,36 @@ def test_an_index_has_one_name_in_every_process_and_after_an_edit_elsewhere(tmp_
         return subprocess.check_output([sys.executable, "-B", *how], cwd=tmp_path)
 
     assert run("", "app.py") == run("def unrelated(): ...\n", "-c", "import app")
+
+
+UNRELATED = {
+    "an attribute that is not read": """
+import os
+class Settings:
+    def __init__(self): self.limit, self.process = 1000, os.getpid()
+USED = Settings()
+""",
+    "an enum of sets": """
+import enum
+class Kind(enum.Enum):
+    limit = frozenset("abcdefgh")
+USED = Kind
+""",
+    "a proxy that is not set up": """
+class Lazy:
+    limit = 1000
+    @property
+    def __class__(self): raise RuntimeError("not configured")
+USED = Lazy()
+""",
+}
+
+
+@pytest.mark.parametrize("what", UNRELATED)
+def test_an_index_has_one_name_whatever_else_its_code_can_reach(tmp_path, monkeypatch, what):
+    entry = AFTER_DECODING % "USED.limit and self.title"
+    app, printed = write_app(tmp_path, UNRELATED[what] + entry, "lower"), set()
+    for seed in "12":
+        monkeypatch.setenv("PYTHONHASHSEED", seed)
+        printed.add(subprocess.check_output([sys.executable, "-B", app]))
+    assert len(printed) == 1

@@ -1,6 +1,6 @@
 """An author's code and all that it uses, as text that is the same in every process that runs it.
 
-It follows globals, closures, defaults, and any attribute whose name the code mentions. A library
+It follows globals, closures, defaults, and any attribute whose name the code reads. A library
 counts by its name and version. What the code imports or reads only as it runs is not seen.
 """
 
@@ -11,22 +11,35 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import partial
-from inspect import getattr_static, isgetsetdescriptor, ismemberdescriptor
+from inspect import getattr_static
 from re import Pattern
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import (
+    CodeType,
+    FrameType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    ModuleType,
+)
 from typing import Any
 
 _CALLED_UNNAMED = ("__init__", "__new__", "__call__", "__getitem__", "__contains__", "__setattr__")
+_READ_ANY_ATTRIBUTE = ("getattr", "attrgetter", "vars", "__dict__", "asdict", "astuple")
 _WRAPPED = ("__wrapped__", "__func__", "__self__", "fget", "func")
 _SHOWN_WHOLE = ("datetime", "decimal", "fractions", "pathlib", "uuid", "zoneinfo")
 _LIBRARIES = ("msgspec", "pydantic", "pydantic_core", "statekernel")
 _STANDARD_FOLDER = dis.__file__.removesuffix("dis.py")
-_PLAIN = (str, bytes, int, float, type(None), range, Enum)
+_PLAIN = (str, bytes, int, float, type(None), range)
 
 
 def describe(roots: list[Any], classes: Collection[type]) -> str:
     """The packages of `classes` are the author's even where they are installed."""
     return _Description({_package(cls.__module__) for cls in classes}).of(roots)
+
+
+def _is(value: Any, kinds: Any) -> bool:
+    """`isinstance` would ask for `__class__`, which a lazy object answers by running code."""
+    return issubclass(type(value), kinds)
 
 
 def _package(module: object) -> str:
@@ -39,6 +52,7 @@ class _Description:
     def __init__(self, packages: set[str]) -> None:
         self._packages = packages
         self._names = set(_CALLED_UNNAMED)
+        self._mentioned: set[str] = set()
         self._found: dict[int, tuple[Any, str]] = {}
 
     def of(self, roots: list[Any]) -> str:
@@ -49,25 +63,31 @@ class _Description:
         return "\n".join(sorted(lines))
 
     def _label(self, value: Any, within: tuple[int, ...] = ()) -> str:
-        if isinstance(value, _PLAIN) or _package(type(value).__module__) in _SHOWN_WHOLE:
+        if _is(value, Enum):
+            return self._label([type(value).__name__, value._name_, value._value_], within)
+        if _is(value, _PLAIN) or _package(type(value).__module__) in _SHOWN_WHOLE:
             return repr(value)
         if id(value) in within:
             return "..."
         if known := self._found.get(id(value)):
             return known[1]
         label = partial(self._label, within=(*within, id(value)))
-        if isinstance(value, dict):
+        if _is(value, dict):
             return label([*value.items()])
-        if isinstance(value, list | tuple):
+        if _is(value, list | tuple):
             return f"[{' '.join(map(label, value))}]"
-        if isinstance(value, set | frozenset):
+        if _is(value, set | frozenset):
             return f"({' '.join(sorted(map(label, value)))})"
-        if isinstance(value, Pattern):
+        if _is(value, Pattern):
             return repr((value.pattern, value.flags))
-        if isinstance(value, CodeType):
-            self._names.update(value.co_names)
+        if _is(value, CodeType):
+            used = (each for each in dis.get_instructions(value) if each.opcode in dis.hasname)
+            self._names.update(each.argval for each in used if each.opname != "STORE_ATTR")
+            self._mentioned.update(value.co_names)
+            if self._names.intersection(_READ_ANY_ATTRIBUTE):
+                self._names |= self._mentioned
             return label([value.co_code.hex(), value.co_names, value.co_consts])
-        if isinstance(value, FunctionType) and self._is_authors(value.__globals__):
+        if _is(value, FunctionType) and self._is_authors(value.__globals__):
             text = label(value.__code__)
         else:
             text = f"{type(value).__name__} {dict(_attributes(value, ['__name__']))}"
@@ -75,11 +95,11 @@ class _Description:
         return text
 
     def _parts(self, value: Any) -> Iterator[tuple[str, Any]]:
-        if isinstance(value, FunctionType):
+        if _is(value, FunctionType):
             yield from self._function_parts(value)
-        elif isinstance(value, ModuleType):
+        elif _is(value, ModuleType):
             yield from self._members(vars(value), vars(value))
-        elif isinstance(value, type):
+        elif _is(value, type):
             for base in value.__mro__:
                 yield from self._members(dict(vars(base)), _module_of(base))
         elif self._is_authors(_module_of(type(value))):
@@ -87,7 +107,7 @@ class _Description:
             yield from _attributes(value, [n for n in self._names if not n.startswith("__")])
         else:
             yield from _attributes(value, _WRAPPED)
-            if isinstance(value, partial):
+            if _is(value, partial):
                 yield "arguments", (value.args, value.keywords)
 
     def _function_parts(self, function: FunctionType) -> Iterator[tuple[str, Any]]:
@@ -124,7 +144,8 @@ def _attributes(value: Any, names: Iterable[str]) -> Iterator[tuple[str, Any]]:
     """Those that it has. No property is run."""
     for name in names:
         part = getattr_static(value, name, None)
-        if ismemberdescriptor(part) or (isgetsetdescriptor(part) and name.startswith("__")):
+        is_special = _is(part, GetSetDescriptorType) and name.startswith("__")
+        if is_special or _is(part, MemberDescriptorType):
             part = getattr(value, name, None)
         if part is not None:
             yield name, part
