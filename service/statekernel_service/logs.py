@@ -2,6 +2,18 @@
 
 Only our own loggers are trusted to leave values out. Of an exception, and of anyone else's
 record, no part that could quote a value is written.
+
+The actions, with their extra fields:
+
+    Starting          ready (url, root, states), start_failed (code), takeover_failed,
+                      notify_failed (errno)
+    Unused settings   setting_ignored, tokens_ignored
+    Stopping          idle_exit, stopping, stopped, stop_forced (after 7 s)
+    --reload          reload (files), reload_waiting
+    Failed requests   request_failed, authorize_failed, hook_failed (handler, code)
+    Stuck work        effect_unhandled (state, effect), timer_unknown (state, event), work_blocked
+    Background tasks  outbox_sent, outbox_refused, outbox_failed, sweep_failed
+    Other code        http_server, event_loop, library, python_warning, uncaught
 """
 
 import logging

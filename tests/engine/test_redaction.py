@@ -1,4 +1,7 @@
-"""What a redaction leaves in the files, beside other writers, and when it is killed."""
+"""What a redaction leaves in the files, beside other writers, and when it is killed.
+
+`REDACTION_KILLS=200` tries more kills.
+"""
 
 import os
 import random

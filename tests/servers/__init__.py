@@ -1,4 +1,7 @@
-"""Real database servers on loopback, for tests to start, kill and restart. Needs no pytest."""
+"""Real database servers on loopback, for tests to start, kill and restart. Needs no pytest.
+
+There is also a proxy that drops or stalls replies.
+"""
 
 from servers.pgbouncer import PgBouncer
 from servers.postgres import Postgres

@@ -3,6 +3,10 @@
 The journal stays the only truth. A read model is used only at a revision whose digest the journal
 has, and takes in only commits that the journal has synced. If it is missing, far behind, damaged or
 from another history, the call loads the journal, and the read model is built after the call.
+
+A call uses one read transaction. Pages and entries have checksums, and on a failure the call is
+made again from the journal. Snapshots, exports and `verify` never read a read model. A writer that
+has the state in memory leaves it alone, and the next reader catches it up.
 """
 
 from functools import partial

@@ -2,6 +2,9 @@
 
 The project is the folder that the host names, in a variable, its transcript or the input. If it
 names none, it is the checkout of the session's first call. It is recorded under the session's id.
+
+The records are in `.sessions/`: the project of each agent session, and the session of each Claude
+Code process, for the latest 2,000.
 """
 
 import os

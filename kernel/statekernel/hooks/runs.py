@@ -2,6 +2,8 @@
 
 A record is kept beside the state. A copy goes where no variable decides, so that an MCP server or
 `doctor` with other variables than the hook's finds it too. A file's time is that of the run.
+
+The records are in `.hook-runs/`, and their copies in `/tmp/statekernel-hook-runs-UID`.
 """
 
 import os

@@ -7,6 +7,15 @@ At the limit on their number, a new connection replaces the oldest that has show
 reports a reader's progress in steps, of about 128 KB on loopback, so a reader of less than about 5
 KB a second may count as stalled. Trailers and pipelined requests are counted in blocks, so they may
 reach 64 KiB before they are refused.
+
+A connection is closed when it passes one of these:
+
+    The request line and headers   32 KiB and 200 headers, sent within 10 s
+    A body                         no pause over 30 s, and about 100 bytes a second or more
+    Time between requests          75 s
+    A reader that accepts nothing  30 s, or 5 minutes for an export, a payload or a file
+    Pipelined requests             128
+    Open connections               16,384, or fewer if the system allows few open files
 """
 
 import asyncio

@@ -1,6 +1,9 @@
 """What a decoded value depends on besides its stored JSON, as text for the name of an index.
 
 It must be the same in every process that runs the same code.
+
+An index is rebuilt when its fields' types or defaults change, or the code that decodes an entry.
+What a validator reads or imports only while it runs, such as a file, cannot be seen from here.
 """
 
 from collections.abc import Callable

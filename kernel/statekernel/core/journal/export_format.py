@@ -3,6 +3,10 @@
 For each instance: a `start` line, its `commit` lines in order, its `key` lines, a `payload` line
 and `chunk` lines for each payload, and an `end` line.
 Whatever a line holds is covered by a digest or a checksum, and `end` shows that none is missing.
+
+A line's `line` member gives its kind. `start` has `format` (1), the instance's name and its oldest
+kept revision. `chunk` has a payload's bytes in base64. `end` has the head, the consumers and the
+counts. An import refuses an edited or reformatted line, or one over 256 MiB.
 """
 
 from codecs import BOM_UTF8

@@ -2,6 +2,9 @@
 
 It is journalled beside the state, as edits in commits and whole in snapshots, so it is exactly as
 durable and as atomic as the state, and is never part of it.
+
+A commit that changes the queue copies its index, at a cost that grows with the number pending.
+Other commits share it.
 """
 
 from collections.abc import Collection, Iterator

@@ -2,6 +2,16 @@
 
 Format 2 adds the tail, and rows of several commits. It also renames the table of heads, which every
 call reads: a process that knows only format 1 and is already connected must fail, not miss commits.
+
+The format is the file's `user_version`. The database uses WAL with `synchronous=full`. Every record
+has a checksum, and bodies are compressed with LZ4. In format 2, a table has one row for each:
+
+    sk_instances  instance, with its latest revision and its consumers
+    sk_commits    commit or run of commits, with events and RFC 6902 patches
+    sk_snapshots  saved copy of a whole state and its pending work
+    sk_keys       idempotency key, with its receipts
+    sk_parts      piece of a payload
+    sk_tail       recent write that has not yet been moved to the other tables
 """
 
 from collections.abc import Callable

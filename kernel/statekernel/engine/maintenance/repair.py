@@ -2,6 +2,15 @@
 
 A proof is a snapshot that passes its checksum, and the commits that chain from it. What is kept
 keeps its revisions and cursors, and all that is not kept is named.
+
+What a repair leaves, by what was damaged:
+
+- The head record, or a snapshot other than the oldest: nothing is lost.
+- A commit or the oldest snapshot, with a good snapshot after it: the state is kept, and the history
+  before that snapshot is lost.
+- A commit with no good snapshot after it: the state goes back to before that commit, or before its
+  batch if the batch had a key.
+- Every snapshot: the instance starts again from its initial state.
 """
 
 from collections.abc import Iterator
