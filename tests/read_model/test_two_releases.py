@@ -3,8 +3,10 @@
 import runpy
 import subprocess
 import sys
+from contextlib import closing
 from typing import Literal
 
+import apsw
 import msgspec
 import pydantic
 import pytest
@@ -121,6 +123,17 @@ def owned(team):
 def test_an_index_is_not_shared_with_code_that_decodes_other_values(old, new, where):
     for entry, count in (old, 0), (new, 100), (old, 0):
         assert len(ask(release(entry, sk.Index(*where), lambda t: t.find(where)))) == count
+
+
+def test_the_indexes_of_other_code_do_not_pile_up(state_root):
+    for rank in *range(12), 0:
+        entry = msgspec.defstruct("Entry", [("rank", int, rank)], bases=(Stored,))
+        found = ask(release(entry, sk.Index("rank"), lambda t: t.find({"rank": 0})))
+        assert len(found) == (0 if rank else 100)
+    (path,) = state_root.glob("state.db-*/*.db")
+    with closing(apsw.Connection(str(path))) as database:
+        count = "SELECT count(*) FROM sqlite_schema WHERE type = 'table' AND name GLOB 'index_*'"
+        assert database.execute(count).get == 9
 
 
 APP = """

@@ -23,6 +23,7 @@ from statekernel.read_model.database import Collection, Contents, Database, Inde
 from statekernel.read_model.entries import Entries, checksum
 
 STEP_ENTRIES, _STEP_BYTES = 2000, 4 << 20
+_OTHER_VERSIONS = 8  # How many versions' worth of indexes are kept besides this code's.
 _Fields = Mapping[str, LargeField]
 
 
@@ -89,6 +90,9 @@ def build_indexes(database: Database, contents: Contents, fields: _Fields) -> No
             continue
         for index in field.indexes.values():
             if index.name not in held.indexes:
+                others = [each for each in held.indexes if each not in field.indexes]
+                for oldest in others[: -_OTHER_VERSIONS * len(field.indexes)]:
+                    _drop_index(database, held, oldest)
                 database.all(lookups.create(index))
                 database.all(
                     f"INSERT INTO unindexed SELECT ?, 0, seq FROM {held.table}", [index.name]
