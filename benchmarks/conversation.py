@@ -1,13 +1,14 @@
 """One LangGraph conversation on one checkpointer: `python -m benchmarks.conversation NAME PATH`.
 
 Each line of input is `talk TURNS` or `resume TURNS`, and is answered with the seconds that it took.
+Each `resume` opens a new checkpointer. Only the first pays for modules that load on first use.
 """
 
 import gc
 import random
 import sys
 import time
-from contextlib import closing
+from contextlib import ExitStack
 from typing import Annotated, TypedDict
 
 from langchain_core.messages import AIMessage, HumanMessage
@@ -51,12 +52,15 @@ def main(name, path):
     builder.add_node("model", lambda _: {"messages": message(AIMessage, 130)})
     builder.add_edge(START, "model")
     graph, connect = builder.compile(), connector(name)
-    gc.collect()
-    started = time.perf_counter()
-    graph.checkpointer, resource = connect(path)
-    with closing(resource):
+    with ExitStack() as stack:
         for line in sys.stdin:
             command, turns = line.split()
+            if command == "resume" or not graph.checkpointer:
+                stack.close()
+                gc.collect()
+                started = time.perf_counter()
+                graph.checkpointer, resource = connect(path)
+                stack.callback(resource.close)
             if command == "resume":
                 messages = graph.get_state(CONFIG).values["messages"]
                 print(time.perf_counter() - started, flush=True)

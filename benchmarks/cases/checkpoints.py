@@ -33,7 +33,8 @@ def conversation(run):
     def resume(name):
         started = time.perf_counter()
         with start(run, name) as process:
-            return ask(process, f"resume {turns}"), time.perf_counter() - started
+            first, whole = ask(process, f"resume {turns}"), time.perf_counter() - started
+            return first, ask(process, f"resume {turns}"), whole
 
     with ExitStack() as stack:
         talk = f"talk {turns // run.pick(ROUNDS, 1)}"
@@ -43,12 +44,14 @@ def conversation(run):
     files = {name: [f for f in (run.folder / name).rglob("*") if f.is_file()] for name in NAMES}
     disk = {name: [sum(file.stat().st_size for file in files[name]) / 1e6] for name in NAMES}
     resumed = run.interleave({name: partial(resume, name) for name in NAMES}, 9)
-    whole = {name: [1000 * each[1] for each in resumed[name]] for name in NAMES}
-    read = {name: [1000 * each[0] for each in resumed[name]] for name in NAMES}
+    first, again, whole = (
+        {name: [1000 * each[n] for each in resumed[name]] for name in NAMES} for n in range(3)
+    )
     for what, unit, found, bound in [
         ("disk", "MB", disk, 0.04),
         ("CPU", "s", cpu, 1),
-        ("open and resume", "ms", read, 2),
+        ("first resume of a process", "ms", first, 2),
+        ("resume with a new checkpointer", "ms", again, 2),
         ("start Python, import and resume", "ms", whole, None),
     ]:
         for peer, against in PEERS.items():
