@@ -15,7 +15,7 @@ import statekernel as sk
 from benchmarks import report, tools
 
 BEGIN, END = "<!-- benchmarks:begin -->", "<!-- benchmarks:end -->"
-WIDTH, LEFT, RIGHT, TOP, STEP = 900, 470, 840, 50, 24
+WIDTH, LEFT, RIGHT, TOP, STEP = 980, 550, 920, 50, 24
 
 
 def setting():
