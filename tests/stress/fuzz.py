@@ -193,7 +193,7 @@ PARSERS = {
 }
 
 
-def fuzz(name, rounds, seed=0):
+def fuzz(name, rounds, seed=0, before_each=lambda: None):
     """How many inputs were accepted and refused, and an input for each untyped error."""
     parse, samples = PARSERS[name]
     chance, counts, faults = random.Random(seed), Counter(), {}
@@ -201,6 +201,7 @@ def fuzz(name, rounds, seed=0):
         parse(sample)
     for _ in range(rounds):
         data = mutate(chance.choice(samples), chance)
+        before_each()
         try:
             parse(data)
             counts["accepted"] += 1
@@ -212,10 +213,12 @@ def fuzz(name, rounds, seed=0):
 
 
 def main(rounds=20_000, seed=0):
+    """An input that takes over 20 seconds ends the run, with a traceback."""
     failed = False
     for name in PARSERS:
-        faulthandler.dump_traceback_later(60 + rounds / 100, exit=True)
-        counts, faults = fuzz(name, rounds, seed)
+        counts, faults = fuzz(
+            name, rounds, seed, lambda: faulthandler.dump_traceback_later(20, exit=True)
+        )
         print(name, dict(counts), *faults.items(), flush=True)
         failed |= bool(faults)
     return failed
