@@ -166,6 +166,15 @@ class Driver(ABC):
         """
         return self.turn(wanted.keys(), timeout)
 
+    def try_append(self, append: Append) -> bool:
+        """Optional. Store and sync an append with no turn, and return whether it was stored.
+
+        This saves a server one network trip. Store nothing if someone has or awaits the instance's
+        turn, if the head is not as expected, or if one of the keys is stored. After `False`, the
+        write takes a turn. The instance was stored before, and the append removes nothing.
+        """
+        return False
+
     @abstractmethod
     def wait(self, mark: object, timeout: float) -> object:
         """Block until any process may have committed since `mark`, and return a new mark.

@@ -3,14 +3,17 @@
 One's refusal does not touch the others. A storage failure fails them all. Neither the cache nor a
 subscriber learns of the group before it is synced. A turn is short: the timers and writes that it
 has no time for are left to the next, and what it did is committed.
+
+On a server, an instance's only busy writer first tries without a turn, to save a network trip.
 """
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from operator import attrgetter
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import msgspec
 
@@ -18,7 +21,7 @@ from statekernel import clock
 from statekernel.core.decide import Decision, decide
 from statekernel.core.definition import Definition
 from statekernel.core.journal import journal
-from statekernel.core.journal.records import Append
+from statekernel.core.journal.records import Append, KeyRecord
 from statekernel.core.names import Address
 from statekernel.core.retention import KEEP_ALL
 from statekernel.core.writes import Outcome, Write
@@ -28,7 +31,12 @@ from statekernel.engine.engine import Engine
 from statekernel.engine.head_cache import Head
 from statekernel.errors import Corrupt, OutcomeUnknown, StateError, outcome_unknown
 
+if TYPE_CHECKING:
+    from statekernel.core.journal.blobs import ReadParts
+
 STEP_SECONDS = 0.025
+# After a longer pause the server may be out of reach, and a turn finds that out with no doubt.
+_BUSY_MICROSECONDS = 1_000_000
 _SMALLEST_ON_DISK, _SMALLEST_INDEXED = 256 << 10, 64 << 10
 _PRUNED_PER_SECOND = 20 << 20  # bytes of state, on a slow machine
 _write, _with_state = attrgetter("write"), attrgetter("write.with_state")
@@ -87,6 +95,7 @@ class Group:
         self._engine = engine
         self._turn: Turn | None = None
         self._moved: list[tuple[Append, Head]] = []
+        self._step_ends: float | None = None
         self.regroup(jobs)
 
     def regroup(self, jobs: list[Job]) -> None:
@@ -102,6 +111,22 @@ class Group:
                 wanted[address].append(key.encode())
         self._jobs, self._by_instance, self._wanted = jobs, by_instance, wanted
 
+    def commit_optimistically(self) -> bool:
+        """In place of the three steps: decide a lone event on the cached head, and offer that.
+
+        Only a result that the driver stored is kept, since any other may rest on a stale head.
+        """
+        job, head = self._jobs[0], self._engine.heads.peek(self._jobs[0].address)
+        if len(self._jobs) > 1 or head is None or not _is_likely_current(head, job):
+            return False
+        with suppress(HeadMoved):
+            staged = self._decide_on(None, [job], head)
+            if staged and not _is_late(job) and self._engine.driver.try_append(staged[0]):
+                self._moved = [staged]
+                return True
+        job.result = None
+        return False
+
     def take_turn(self, timeout: float) -> bool:
         self._turn = turn = self._engine.driver.group_turn(self._wanted, timeout)
         if turn is not None and turn.missed:
@@ -111,8 +136,7 @@ class Group:
     def stage(self) -> bool:
         """Decide the jobs and append the result. Gives whether there is anything to commit."""
         assert self._turn is not None
-        self._step_ends: float | None = None
-        appends, self._moved = [], []
+        appends, self._moved, self._step_ends = [], [], None
         for jobs in self._by_instance.values():
             if self._step_ends is not None and not self.has_time():
                 for job in jobs:
@@ -191,17 +215,19 @@ class Group:
         jobs[-1].refresh_after |= needs_build
         return staged
 
-    def _decide_on(self, turn: Turn, jobs: list[Job], head: Head | None) -> Staged | None:
+    def _decide_on(self, turn: Turn | None, jobs: list[Job], head: Head | None) -> Staged | None:
+        """With no turn, it takes the keys to be new, and raises `HeadMoved` if it must read."""
         engine, definition, address = self._engine, jobs[0].definition, jobs[0].address
-        known = turn.keys(address, self._wanted[address])
+        known: Sequence[KeyRecord] = ()
+        parts: ReadParts = _need_turn
+        if turn is not None:
+            known, parts = turn.keys(address, self._wanted[address]), turn.parts
         base = head.revision if head else genesis(definition)
         if migrates := base.version != definition.version:
             loop_guard.leave_loop()
         timed = engine.on_loop and not migrates  # A migration is slow only once.
         now, started = clock.now(), time.monotonic() if timed else 0
-        decision = decide(
-            definition, address, base, map(_write, jobs), known, now, turn.parts, self
-        )
+        decision = decide(definition, address, base, map(_write, jobs), known, now, parts, self)
         if timed:
             engine.slow.note(address.state, time.monotonic() - started)
         for job in reversed(jobs):  # Taken out, for a refusal's traceback leads to the decision.
@@ -216,7 +242,7 @@ class Group:
         return self._pruned(turn, jobs, head or Head(append.head, base, now), append, moved)
 
     def _pruned(
-        self, turn: Turn, jobs: list[Job], before: Head, append: Append, moved: Head
+        self, turn: Turn | None, jobs: list[Job], before: Head, append: Append, moved: Head
     ) -> Staged:
         """With the step of pruning that the state's retention asks of this write, if any."""
         retention, base, now = jobs[0].definition.retention, before.revision, moved.updated_at
@@ -226,6 +252,7 @@ class Group:
         if due - {"idle"} and _has_time_to_prune(jobs, base):
             from statekernel.engine.retention import after_write  # Most hooks never need it.
 
+            turn = turn or _need_turn()
             with suppress(Corrupt):  # Damage to old history must not stop new writes.
                 append = after_write(turn, append, base, moved.revision.size, retention, due, now)
                 keys = max(0, moved.keys - len(append.forget))
@@ -247,8 +274,27 @@ def may_have_read_model(
 def take_turn(engine: Engine, jobs: list[Job], timeout: float) -> None:
     """All the steps on this thread. A job that is left without a result must try again."""
     with Group(engine, jobs) as group:
+        if not engine.driver.local and group.commit_optimistically():
+            return
         if group.take_turn(timeout) and group.stage():
             group.commit()
+
+
+def _is_likely_current(head: Head, job: Job) -> bool:
+    """And whether deciding on it is quick, so that little is lost if it is not."""
+    now, due = clock.now(), head.record.due
+    return (
+        head.streak > 1
+        and now - head.updated_at < _BUSY_MICROSECONDS
+        and (due is None or due - now > _BUSY_MICROSECONDS)
+        and len(job.write.events) == 1
+        and head.revision.version == job.definition.version
+        and not job.definition.state_codec.has_indexes
+    )
+
+
+def _need_turn(*read: object) -> NoReturn:
+    raise HeadMoved
 
 
 def _has_time_to_prune(jobs: list[Job], head: journal.Revision) -> bool:
@@ -271,8 +317,9 @@ def _append(
     record = journal.write_head(address, decision.head, oldest, now, key_count, consumers, payloads)
     expected = head.record if head else None
     append = Append(address, expected, record, commits, snapshots, decision.keys)
-    is_on_disk = head is not None and head.is_on_disk
-    return append, Head(record, decision.head, now, key_count, consumers, payloads, is_on_disk)
+    is_on_disk, streak = (head.is_on_disk, head.streak + 1) if head else (False, 1)
+    moved = Head(record, decision.head, now, key_count, consumers, payloads, is_on_disk, streak)
+    return append, moved
 
 
 def first_append(address: Address, start: journal.Revision, now: int) -> Append:

@@ -28,6 +28,8 @@ class Head(msgspec.Struct, frozen=True, gc=False):
     payloads: int = 0
     is_on_disk: bool = False
     """Whether its entries are a read model's, and so were good for one turn only."""
+    streak: int = 0
+    """How many times in a row this process has moved it."""
 
 
 class HeadCache:

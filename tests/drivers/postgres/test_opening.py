@@ -43,16 +43,18 @@ def test_a_changed_store_is_refused_and_never_taken_for_new(url, schema, admin, 
         put(url)
 
 
-def test_a_commit_syncs_even_where_the_session_would_not(url, schema, admin):
+def test_a_commit_syncs_even_where_the_session_would_not(url, schema, admin, fixed_clock):
     put(url)
     admin.execute(
         f"ALTER TABLE {schema}.sk_commits "
         "ADD synced text DEFAULT current_setting('synchronous_commit')"
     )
     admin.execute(f"UPDATE {schema}.sk_commits SET synced = NULL")
-    put(url + "&options=-csynchronous_commit%3Doff")
-    found = admin.execute(f"SELECT synced FROM {schema}.sk_commits WHERE revision = 2")
-    assert found.fetchall() == [("on",)]
+    with sk.open(SHELF, instance="one", url=url + "&options=-csynchronous_commit%3Doff") as store:
+        for _ in range(3):  # The last takes no turn.
+            store.dispatch(Put("a"))
+    found = admin.execute(f"SELECT synced FROM {schema}.sk_commits WHERE revision > 1")
+    assert found.fetchall() == [("on",)] * 3
 
 
 def test_a_wrong_password_and_a_missing_server_name_their_cures(postgres, url):

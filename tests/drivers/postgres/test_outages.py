@@ -118,10 +118,11 @@ def set_fsync(server, value):
             assert time.monotonic() < ends
 
 
-def test_a_server_that_does_not_sync_takes_no_durable_write(own, schema):
+def test_a_server_that_does_not_sync_takes_no_durable_write(own, schema, fixed_clock):
     url = f"{own.url}?schema={schema}"
     with open_at(url) as store:
         store.dispatch(Put("a"))
+        store.dispatch(Put("a"))  # The next write will try to do without a turn.
         set_fsync(own, "off")
         try:
             with pytest.raises(
@@ -133,7 +134,7 @@ def test_a_server_that_does_not_sync_takes_no_durable_write(own, schema):
             with pytest.raises(sk.Unavailable, match="fsync"):
                 store.dispatch(Put("b"))
             with open_at(f"{url}&durable=true") as vouched:
-                assert vouched.dispatch(Put("c")).revision == 2
+                assert vouched.dispatch(Put("c")).revision == 3
             with pytest.raises(sk.InvalidInput, match="durable= takes true or false"):
                 open_at(f"{url}&durable=maybe").read()
         finally:

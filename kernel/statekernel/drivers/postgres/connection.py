@@ -166,6 +166,10 @@ class Connection:
             raise refusal
         return [rows_of(each) for at, each in enumerate(results) if at not in preparing]
 
+    def is_live(self) -> bool:
+        """Between trips, a server only speaks to hang up."""
+        return self.open and not self._owes_reply and not self._poll.poll(0)
+
     def roll_back(self) -> None:
         """End any transaction. The reply is left for the next trip to collect."""
         if not self.open or self._owes_reply:

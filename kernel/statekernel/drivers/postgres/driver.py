@@ -7,10 +7,11 @@ import weakref
 from collections.abc import Collection
 from contextlib import suppress
 
+from statekernel.core.journal.records import Append
 from statekernel.core.names import Address
 from statekernel.drivers.base import Driver, Reader, Turn, Wanted
 from statekernel.drivers.fair_lock import FairLock
-from statekernel.drivers.postgres import locks, schema
+from statekernel.drivers.postgres import locks, optimistic, schema
 from statekernel.drivers.postgres.connection import WRITABLE, Step
 from statekernel.drivers.postgres.failures import LOCK_TIMEOUT, Failure, Refused, translate
 from statekernel.drivers.postgres.pool import Pool
@@ -55,6 +56,7 @@ class PostgresDriver(Driver):
             if isinstance(error, Failure):
                 raise translate(error, self.location) from None
             raise
+        self._must_sync = self.durable and not settings.says_durable
         if not self.durable:
             self.why_not_durable = (
                 "the server needs `fsync = on` (it is off). If it stores every commit in another "
@@ -73,6 +75,9 @@ class PostgresDriver(Driver):
         if timeout:
             return self._wait_for(wanted, timeout)
         return self._begin(wanted, locks.try_for(self._settings, wanted), 0)
+
+    def try_append(self, append: Append) -> bool:
+        return optimistic.try_append(self._pool, self._sql, append, must_sync=self._must_sync)
 
     def _wait_for(self, wanted: Wanted, timeout: float) -> PostgresTurn | None:
         if len(wanted) != 1:
@@ -102,7 +107,7 @@ class PostgresDriver(Driver):
                 raise translate(failure, self.location) from None
             self._evict_stalled()
             return None
-        if self.durable and not (turn.syncs or self._settings.says_durable):
+        if self._must_sync and not turn.syncs:
             turn.close()
             raise Unavailable(f"fsync has been turned off at {self.location}; turn it on again")
         return turn

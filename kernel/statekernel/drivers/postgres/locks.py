@@ -22,13 +22,16 @@ BEGIN: Step = "BEGIN ISOLATION LEVEL READ COMMITTED", ()
 PLANNING = """
 set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)
 """
+_SETTINGS = f"""
+CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END, {PLANNING}
+"""
+BEFORE_TRY_APPEND: Step = f"SELECT {_SETTINGS}", ()
 # Each statement that opens a turn gives its transaction's number, whether the server syncs, and
 # last the streams that it did not get. $1 is the stall timeout, and $2 a key to share.
 _OPEN = f"""
 SELECT CASE WHEN {WRITABLE} THEN pg_current_xact_id()::text END, current_setting('fsync') = 'on',
-    set_config('idle_in_transaction_session_timeout', $1, true),
-    CASE current_setting('synchronous_commit')
-        WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END, {PLANNING}
+    set_config('idle_in_transaction_session_timeout', $1, true), {_SETTINGS}
 """
 # `lock_timeout` is for each lock, so each is given what is left of $4 milliseconds.
 _TIME_LEFT = """set_config('lock_timeout', greatest(1, $4 - 1000 * date_part('epoch',
@@ -62,7 +65,7 @@ WHERE datname = current_database() AND usename = current_user AND state = 'activ
 
 
 @lru_cache(maxsize=64)
-def _store_key(schema: str) -> int:
+def store_key(schema: str) -> int:
     """Advisory locks belong to the database, so each schema's are told apart by this."""
     return stream_of(Address("", schema))
 
@@ -76,7 +79,7 @@ def _opening(statement: str, settings: Settings, *parameters: object) -> Step:
 
 
 def wait_for(settings: Settings, addresses: Iterable[Address], timeout: float) -> Step:
-    store, limit = _store_key(settings.schema), _milliseconds(timeout)
+    store, limit = store_key(settings.schema), _milliseconds(timeout)
     keys = sorted({stream_of(address) ^ store for address in addresses})
     if len(keys) == 1:
         return _opening(_WAIT_ONE, settings, store, keys[0], limit)
@@ -87,16 +90,16 @@ def wait_for(settings: Settings, addresses: Iterable[Address], timeout: float) -
 
 def wait_to_create(settings: Settings) -> Step:
     """Not the store's own lock, or a late opener would wait behind the first writers."""
-    store, limit = _store_key(settings.schema), _milliseconds(settings.stall_timeout)
+    store, limit = store_key(settings.schema), _milliseconds(settings.stall_timeout)
     return _opening(_WAIT, settings, store, array(INT8, [~store]), limit)
 
 
 def try_for(settings: Settings, addresses: Iterable[Address]) -> Step:
     """It leaves the instances that others hold or wait for."""
     streams = array(INT8, list(map(stream_of, addresses)))
-    return _opening(_TRY, settings, _store_key(settings.schema), streams)
+    return _opening(_TRY, settings, store_key(settings.schema), streams)
 
 
 def evict_stalled(settings: Settings) -> Step:
     """End our role's turns in this store whose clients froze in the middle of a trip."""
-    return _EVICT, (_store_key(settings.schema), _milliseconds(settings.stall_timeout))
+    return _EVICT, (store_key(settings.schema), _milliseconds(settings.stall_timeout))

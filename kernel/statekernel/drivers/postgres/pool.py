@@ -45,6 +45,14 @@ class Pool:
         self.give(connection)
         return results[-1]
 
+    def take_live(self) -> Connection | None:
+        """One for a trip that is not safe to repeat, unless the server is known to have gone."""
+        with suppress(IndexError):
+            if (connection := self._idle.pop()).is_live():
+                return connection
+            self.give(connection)
+        return None
+
     def _take(self) -> Connection:
         with suppress(IndexError):
             return self._idle.pop()

@@ -3,7 +3,6 @@
 The tables are made once and whole however many open them at once, and used only in our format.
 """
 
-import re
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
@@ -54,6 +53,21 @@ WITH moved AS (
     RETURNING 1)
 SELECT 1 / (count(*) = cardinality($1))::int FROM moved
 """
+# One commit, and a key unless $13 is null. The first 8 parameters are those of MOVE_HEAD.
+_APPEND = """
+WITH moved AS ({move_head} RETURNING 1),
+    committed AS (INSERT INTO {schema}.sk_commits (stream, revision, digest, body)
+        SELECT $6, $9, $10, $11 FROM moved),
+    keyed AS (INSERT INTO {schema}.sk_keys (stream, key, revision, used_at, body)
+        SELECT $6, $12, $13, $14, $15 FROM moved WHERE $13 IS NOT NULL)
+SELECT {result} FROM moved
+"""
+# It takes the locks of a turn. $16 is the store's, and $17 says whether the server must sync.
+_IF_FREE = """
+AND NOT EXISTS (SELECT FROM {schema}.sk_keys WHERE stream = $6 AND key = $12 AND $13 IS NOT NULL)
+AND (SELECT CASE WHEN ($17 = 0 OR current_setting('fsync') = 'on')
+    AND pg_try_advisory_xact_lock_shared($16) THEN pg_try_advisory_xact_lock($6 # $16) END)
+"""
 FORMAT = 1
 
 # The catalog's tables, as its caches may not yet know what the last holder of the lock made.
@@ -74,28 +88,18 @@ def _add_rows(name: str, schema: str) -> str:
     return f"INSERT INTO {schema}.{name} ({', '.join(columns)}) SELECT * FROM unnest({arrays})"
 
 
-def _as_one(move_head: str, *inserts: str) -> str:
-    """One statement that takes the parameters of each in turn, and fails if the head is stale."""
-    parts, taken = [], 0
-    for at, text in enumerate((f"{move_head} RETURNING 1", *inserts)):
-        pieces = re.split(r"(?<=\$)([0-9]+)", text)
-        numbers = [int(number) + taken for number in pieces[1::2]]
-        pieces[1::2], taken = map(str, numbers), max(numbers)
-        parts.append(f"step{at} AS ({''.join(pieces)})")
-    return f"WITH {', '.join(parts)} SELECT 1 / count(*) FROM step0"
-
-
 @lru_cache(maxsize=64)
 def statements_in(schema: str) -> SimpleNamespace:
     """Each names its schema, as a search path would be session state."""
     shared = {name: _text(statement, schema) for name, statement in STATEMENTS.items()}
-    quoted = f'"{schema}"'
+    quoted, move_head = f'"{schema}"', shared["MOVE_HEAD"]
+    move_if_free = move_head + _IF_FREE.format(schema=quoted)
     return SimpleNamespace(
         **shared,
         HEADS=_HEADS.format(schema=quoted),
         HEAD_AND_KEY=f"SELECT * FROM ({shared['HEAD']}) h LEFT JOIN ({shared['KEY']}) k ON true",
-        APPEND=_as_one(shared["MOVE_HEAD"], shared["ADD_COMMIT"]),
-        APPEND_KEYED=_as_one(shared["MOVE_HEAD"], shared["ADD_COMMIT"], shared["ADD_KEY"]),
+        APPEND=_APPEND.format(schema=quoted, move_head=move_head, result="1 / count(*)"),
+        TRY_APPEND=_APPEND.format(schema=quoted, move_head=move_if_free, result="count(*) = 1"),
         GROUP_KEYS=_GROUP_KEYS.format(schema=quoted),
         PAGE=_PAGE.format(commits=shared["COMMITS"], order="ASC"),
         PAGE_REVERSED=_PAGE.format(commits=shared["COMMITS_REVERSED"], order="DESC"),

@@ -1,4 +1,4 @@
-"""A write is two round trips: one to lock and read, and one to append and commit."""
+"""A turn is two round trips: one to lock and read, and one to append and commit."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -138,8 +138,22 @@ class PostgresTurn(PostgresReader, Turn):
         self.after_close()
 
 
+def lone_row(append: Append) -> Row | None:
+    """The parameters of APPEND, if this is the usual write: one commit, and at most one key."""
+    was, keys = append.expected, append.keys
+    if was is None or append.head.oldest != was.oldest or len(append.commits) != 1 or len(keys) > 1:
+        return None
+    if append.snapshots or append.parts or append.forget or append.forget_parts:
+        return None
+    [commit], key = append.commits, astuple(keys[0]) if keys else (b"", None, None, b"")
+    head = *astuple(append.head), stream_of(append.address), was.digest, was.body
+    return *head, commit.revision, commit.digest, shrink(commit.body), *key
+
+
 def _steps(sql: Any, appends: Sequence[Append]) -> list[Step]:
     """One statement a table, however many instances and rows there are."""
+    if len(appends) == 1 and (row := lone_row(appends[0])):
+        return [(sql.APPEND, row)]  # Plain parameters cost both sides less than arrays do.
     steps: list[Step] = []
     rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
     added, moved, commits, keys, snapshots, parts = rows.values()
@@ -158,11 +172,6 @@ def _steps(sql: Any, appends: Sequence[Append]) -> list[Step]:
             snapshots.append((stream, snapshot.revision, shrink(snapshot.body)))
         for part in append.parts:
             parts.append((stream, part.name, part.body))
-    if len(appends) == len(moved) == len(commits) == 1 >= len(keys) and not (snapshots or parts):
-        # The usual lone write. Plain parameters cost both sides less than arrays do.
-        stream, *head, digest, body = moved[0]
-        parameters = (*head, stream, digest, body, *commits[0], *(keys[0] if keys else ()))
-        return [*steps, (sql.APPEND_KEYED if keys else sql.APPEND, parameters)]
     for name, found in rows.items():
         if found:
             columns = zip(*found, strict=True)
@@ -170,25 +179,35 @@ def _steps(sql: Any, appends: Sequence[Append]) -> list[Step]:
     return steps
 
 
-def was_committed(pool: Pool, sql: Any, transaction: str, last: Append | None) -> bool:
-    """What became of a commit whose reply was lost, never guessed. `last` is its last append."""
+def settle(pool: Pool, ask: Callable[[float], bool | None]) -> bool:
+    """What became of a commit whose reply was lost, never guessed.
+
+    `ask` is given the longest silence to bear, and gives None while it cannot tell.
+    """
     patience = min(pool.settings.stall_timeout, _PATIENCE_SECONDS)
     ends = time.monotonic() + patience
     while time.monotonic() < ends:
         with suppress(Failure, StateError):  # The server may be starting again.
-            status = _status(pool, transaction, patience)
-            if status == "aborted":
-                return False
-            if status == "committed":
-                # After a crash, a number that never reached the log is given out again.
-                if last is not None and _is_stored(pool, sql, last):
-                    return True
-                break
+            if (is_stored := ask(patience)) is not None:
+                return is_stored
         time.sleep(_PAUSE_SECONDS)
     raise OutcomeUnknown(
         f"the connection to {pool.settings.location} was lost during a commit, and the server "
         "cannot say what became of it"
     )
+
+
+def was_committed(pool: Pool, sql: Any, transaction: str, last: Append | None) -> bool:
+    """`last` is the transaction's last append."""
+
+    def ask(patience: float) -> bool | None:
+        status = _status(pool, transaction, patience)
+        # After a crash, a number that never reached the log is given out again.
+        if status == "committed" and last is not None and _is_stored(pool, sql, last):
+            return True
+        return False if status == "aborted" else None
+
+    return settle(pool, ask)
 
 
 def _status(pool: Pool, transaction: str, patience: float) -> object:

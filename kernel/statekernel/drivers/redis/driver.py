@@ -3,13 +3,14 @@
 import os
 from collections.abc import Collection, Mapping
 
+from statekernel.core.journal.records import Append
 from statekernel.core.names import Address
 from statekernel.drivers.base import Driver, Reader, Turn
 from statekernel.drivers.redis import scripts
 from statekernel.drivers.redis.reader import RedisReader
 from statekernel.drivers.redis.server import Argument, Server
 from statekernel.drivers.redis.tickets import Tickets
-from statekernel.drivers.redis.turn import RedisTurn, Senders
+from statekernel.drivers.redis.turn import RedisTurn, Senders, try_append
 from statekernel.drivers.redis.url import Url
 
 
@@ -31,6 +32,9 @@ class RedisDriver(Driver):
         self, wanted: Mapping[Address, Collection[bytes]], timeout: float
     ) -> Turn | None:
         return self._turn(wanted, min(len(wanted), 1), timeout)
+
+    def try_append(self, append: Append) -> bool:
+        return self._server.is_live() and try_append(self._own()[1], append)
 
     def wait(self, mark: object, timeout: float) -> object:
         commits = f"{self._server.url.prefix}commits"

@@ -94,6 +94,21 @@ class Server:
                 self._disconnect_idle()
         return reply
 
+    def is_live(self) -> bool:
+        """Whether the next command has a connection, on which the server has not hung up."""
+        if not self._idle or self._process != os.getpid():
+            return False
+        connection = self._take()
+        try:
+            is_live = not connection.can_read()
+        except _FAILURES:
+            is_live = False
+        if is_live:
+            self._idle.append(connection)
+        else:
+            _disconnect(connection)
+        return is_live
+
     def await_entry(self, stream: Argument, after: bytes, seconds: float) -> bytes | None:
         """The id of the stream's last entry, once there is one after `after`."""
         milliseconds = max(1, int(seconds * 1000))  # 0 would mean for ever.

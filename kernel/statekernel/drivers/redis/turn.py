@@ -88,6 +88,29 @@ class _Change:
         edits, self.edits = self.edits, []
         return [len(edits), *chain.from_iterable(edits)]
 
+    def arguments(self, address: Address, stamp: bytes, record: bytes) -> list[Argument]:
+        """For `lua/commit.lua`, which expects to find that stamp and that record."""
+        head = self.head
+        return [
+            str(address),
+            "drop" if head is None else "create" if self.generation else "append",
+            stamp,
+            record,
+            self.generation,
+            self.batches,
+            records.write_head(head),
+            "" if head is None or head.due is None else head.due,
+            *self.take_edits(),
+        ]
+
+
+def try_append(senders: Senders, append: Append) -> bool:
+    """With no ticket, the script makes the checks that a turn would have."""
+    change = _Change(append.head)
+    change.edits += records.edits_of(append)
+    arguments = change.arguments(append.address, b"", records.write_head(append.expected))
+    return senders.commit(["", *arguments], grows=True) == b"done"
+
 
 class RedisTurn(RedisReader, Turn):
     def __init__(self, server: Server, tickets: Tickets, senders: Senders, ticket: Ticket) -> None:
@@ -147,18 +170,9 @@ class RedisTurn(RedisReader, Turn):
             return
         arguments: list[Argument] = [self._ticket.name]
         for address, change in self._changes.items():
-            view, head = self._views[address], change.head
-            arguments += (
-                str(address),
-                "drop" if head is None else "create" if change.generation else "append",
-                view.stamp,
-                b"" if view.stamp == DAMAGED else view.record,
-                change.generation,
-                change.batches,
-                records.write_head(head),
-                "" if head is None or head.due is None else head.due,
-                *change.take_edits(),
-            )
+            view = self._views[address]
+            record = b"" if view.stamp == DAMAGED else view.record
+            arguments += change.arguments(address, view.stamp, record)
         verdict = self._senders.commit(arguments, grows=self._grows)
         if verdict == b"moved":
             raise HeadMoved

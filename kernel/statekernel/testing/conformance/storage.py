@@ -162,6 +162,25 @@ class Storage:
                 assert (reader.head(first), reader.head(second)) == (_head(0), _head(0))
                 assert (reader.commits(first, 1, 9), reader.keys(first, [b"\0\xff1"])) == ([], [])
 
+    def test_an_append_with_no_turn_passes_no_check_and_no_writer(
+        self, harness: Harness, connect: Connect
+    ) -> None:
+        address, _ = _addresses(harness)
+        first, second = _append(address, 0), _append(address, 1)
+        stale = replace(second, expected=replace(first.head, body=b"older"))
+        with closing(connect()) as driver, closing(connect()) as other:
+            _store(driver, first)
+            assert not driver.try_append(stale)
+            assert not driver.try_append(replace(second, keys=first.keys))
+            for held in ([address], []):
+                with _turn(other, *held):
+                    assert not driver.try_append(second)
+            stored = [first, second] if driver.try_append(second) else [first]
+            with other.reader() as reader:
+                assert reader.head(address) == stored[-1].head
+                assert reader.commits(address, 0, 9) == [each.commits[0] for each in stored]
+                assert reader.list_keys(address, b"", 9) == [each.keys[0] for each in stored]
+
     def test_nothing_shows_without_a_commit(self, harness: Harness, connect: Connect) -> None:
         address, _ = _addresses(harness)
         with closing(connect()) as driver, closing(connect()) as other:

@@ -8,7 +8,9 @@ local RECEIPT_SECONDS, commits = 3600, prefix .. 'commits'
 local function conclude(verdict)
   -- Written on a resend too, as that makes a restarted server sync the log that it loaded.
   redis.call('SET', receipt, number .. ' ' .. verdict, 'EX', RECEIPT_SECONDS)
-  pcall(leave, ticket)
+  if ticket ~= '' then
+    pcall(leave, ticket)
+  end
   return verdict
 end
 
@@ -26,6 +28,23 @@ for key, kind in pairs({[listed] = 'zset', [due] = 'zset', [commits] = 'stream'}
   end
 end
 
+-- For a change that took no turn: whether nobody has or awaits one, and its keys are new.
+local function may_skip_turn(change)
+  for _, theirs in ipairs(redis.call('LRANGE', queue, 0, -1)) do
+    local named = redis.call('SMISMEMBER', prefix .. 'turn:' .. theirs, change.name, '*')
+    if named[1] + named[2] > 0 then
+      return false
+    end
+  end
+  for i = change.edits.first, change.edits.last, 3 do
+    local name = ARGV[i + 1]
+    if string.sub(name, 1, 1) == 'k' and redis.call('HGET', base_of(change.name) .. 'records', name) then
+      return false
+    end
+  end
+  return true
+end
+
 local changes = {}
 while taken < #ARGV do
   local change = {}
@@ -33,6 +52,9 @@ while taken < #ARGV do
     change[field] = take()
   end
   change.edits, change.was = take_edits(), inspect_live(change.name)
+  if ticket == '' and change.was.record and may_skip_turn(change) then
+    change.stamp = change.was.stamp
+  end
   if change.was.stamp ~= change.stamp or (change.was.record or '') ~= change.expected then
     return conclude('moved')
   elseif change.how == 'create' then
