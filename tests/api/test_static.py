@@ -76,8 +76,8 @@ def test_a_folder_or_origin_that_cannot_be_served_is_refused_at_once(site, capsy
     for option, value, said in [
         ("--static", site[1] / "app.mjs", "takes a folder"),
         ("--static", site[1] / "root", "in a state root"),
-        ("--allow-origin", "*", "one exact origin"),
-        ("--allow-origin", "http://localhost:5173/app", "one exact origin"),
+        ("--allow-origin", "*", "exact origins"),
+        ("--allow-origin", "http://localhost:5173/app", "exact origins"),
     ]:
         assert run(["serve", option, str(value)]) == 2
         assert said in capsys.readouterr().err

@@ -263,10 +263,16 @@ def test_it_can_be_the_whole_app(redis_server):
         ([board.board], {"allow_origins": ["*"]}),
         ([board.board], {"allow_hosts": "app.example"}),
         ([board.board], {"allow_hosts": ["https://app.example"]}),
+        *(
+            ([board.board], {option: value})
+            for option in ("allow_hosts", "allow_origins")
+            for value in (None, True, "", b"app.example", [None], [b"app.example"], [["a"]])
+        ),
+        *(([board.board], {"url": value}) for value in (7, False, [], b"memory://", ["memory://"])),
     ],
 )
 def test_bad_arguments_are_refused(definitions, options):
-    with pytest.raises(sk.InvalidInput):
+    with pytest.raises(sk.InvalidInput, match=next(iter(options), "create_app")):
         create_app(*definitions, **options)
 
 

@@ -44,7 +44,8 @@ def shared_root(definitions: list[Definition[Any, Any]]) -> Root:
 
 def store_target(store: str | None, option: str = "--store") -> connect.Target | None:
     """The option's URL, else `STATEKERNEL_URL` unless that is meant for this worker's clients."""
-    target = connect.Target(str(store), option) if store else connect.configured_target(None)
+    is_given = store not in (None, "")
+    target = connect.Target(str(store), option) if is_given else connect.configured_target(None)
     if target is not None and target.is_worker:
         if store:
             raise InvalidInput(f"{option} names storage, such as sqlite:///state.db, not a worker")

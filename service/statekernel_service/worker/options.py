@@ -16,19 +16,21 @@ _HOST = re.compile(r"\*|[\w.:\[\]-]+", re.ASCII)
 
 
 def check_origins(origins: Iterable[str], option: str) -> list[str]:
-    if not all(map(_ORIGIN.fullmatch, listed := list(origins))):
-        raise InvalidInput(
-            f"{option} takes one exact origin at a time, such as http://localhost:5173"
-        )
-    return listed
+    advice = f"{option} takes exact origins, listed one by one, such as http://localhost:5173"
+    return _matching(origins, _ORIGIN, advice)
 
 
 def check_hosts(hosts: Iterable[str]) -> list[str]:
-    if isinstance(hosts, str) or not all(map(_HOST.fullmatch, listed := list(hosts))):
-        raise InvalidInput(
-            "allow_hosts is a list of exact names, such as ['example.com'], or ['*']"
-        )
-    return listed
+    advice = "allow_hosts is a list of exact names, such as ['example.com'], or ['*']"
+    return _matching(hosts, _HOST, advice)
+
+
+def _matching(given: object, pattern: re.Pattern[str], advice: str) -> list[str]:
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        listed = list(given)
+        if all(isinstance(each, str) and pattern.fullmatch(each) for each in listed):
+            return listed
+    raise InvalidInput(advice)
 
 
 class Options(msgspec.Struct, kw_only=True):
