@@ -31,6 +31,7 @@ from statekernel.core.codec.roundtrip import (
     check_encodable,
     check_extra_attributes,
     check_same,
+    has_renamed_field,
     may_have_extra_attributes,
 )
 from statekernel.core.codec.type_info import (
@@ -143,6 +144,7 @@ class Codec(Generic[T]):
         self._any_order = self._needs_tidying and has_unsorted_sets(hint)
         self._rounds_decimals = _rounds_decimals(hint, pydantic_config is not None)
         self._has_defaults = has_defaults(hint)
+        self._field_names = frozenset(f.name for c in reachable(hint) for f in fields_of(c) or ())
         self._is_plain = self._trust_equality and not self._needs_tidying
         self._spelt_one_way = pydantic_config is None and spelt_one_way(hint)
         self._is_flat = not self._has_defaults and _is_flat_struct(hint)
@@ -154,6 +156,18 @@ class Codec(Generic[T]):
             raise
         except Exception as error:
             raise explain(error) from None
+
+    def decode_unless_renamed(self, stored: bytes) -> T:
+        """As `decode`, but refuse to give a default where a stored field may have been renamed.
+
+        A field that was only added, or only dropped, makes no value wrong.
+        """
+        value = self.decode(stored)
+        if self._field_names and (data := self.encode(value)) != bytes(stored):
+            given, kept = raw.parse(stored), raw.parse(data)
+            if has_renamed_field(given, kept, self._field_names):
+                check_contained(given, kept, same_values=False, any_order=self._any_order)
+        return value
 
     def decode_sent(self, sent: bytes) -> T:
         """As `decode`, for JSON from outside, where a decimal may be spelt as a long number."""

@@ -169,6 +169,19 @@ def check_contained(given: Any, kept: Any, *, same_values: bool, any_order: bool
                 raise mismatch.under(key) from None
 
 
+def has_renamed_field(stored: Any, kept: Any, fields: frozenset[str]) -> bool:
+    """Whether an object of `stored` has both lost a key and gained one of `fields` in `kept`."""
+    if type(stored) is dict and type(kept) is dict:
+        if not (stored.keys() <= kept.keys() or fields.isdisjoint(kept.keys() - stored.keys())):
+            return True
+        pairs: Any = zip(stored.values(), map(kept.get, stored), strict=True)
+    elif type(stored) is list and type(kept) is list:
+        pairs = zip(stored, kept, strict=False)
+    else:
+        return False
+    return any(old != new and has_renamed_field(old, new, fields) for old, new in pairs)
+
+
 def _distinct(items: list[Any]) -> set[bytes]:
     return {msgspec.json.encode(item, order="sorted") for item in items}
 

@@ -17,7 +17,7 @@ from statekernel.core.codec.type_info import fields_of, force_set
 from statekernel.core.document import raw
 from statekernel.core.document.diff import Op, diff, diff_documents
 from statekernel.core.document.document import Document, Node, collapse, expand
-from statekernel.core.document.entries import BOUND, EntryCheck, migration_missing
+from statekernel.core.document.entries import BOUND, EntryCheck, Purpose, migration_missing
 from statekernel.core.document.large_fields import large_field
 
 S = TypeVar("S")
@@ -49,28 +49,34 @@ class StateCodec(Generic[S]):
         """It grows whenever a long loop stands in for a declared index."""
         return sum(field.scans for field in self.large)
 
-    def decode(self, document: Document) -> S:
+    def decode(self, document: Document, purpose: Purpose = "read") -> S:
         """A copy of the state that shares nothing changeable with any other."""
-        return self.decode_to_commit(document, strict=False)[0]
+        return self._decode(document, purpose)[0]
 
-    def decode_to_commit(self, document: Document, strict: bool = True) -> tuple[S, EntryCheck]:
+    def decode_to_commit(self, document: Document) -> tuple[S, EntryCheck]:
         """As `decode`, but refuse a document that a commit under this schema would lose a part of.
 
         An entry of a `Table` or a `Log` is refused when it is read, and the check remembers that.
         """
+        return self._decode(document, "commit")
+
+    def _decode(self, document: Document, purpose: Purpose) -> tuple[S, EntryCheck]:
+        codec = self._codec
         try:
             outline = document.outline
             if outline is None or outline.codec is not self:
                 outline = self._outline(document)
-            if strict and not outline.held:
-                self._bound(outline.fields, EntryCheck(True), self._codec.check_holds, outline.json)
+            if purpose == "commit" and not outline.held:
+                self._bound(outline.fields, EntryCheck(purpose), codec.check_holds, outline.json)
                 outline.held = True
             try:
                 state, check = outline.spare.pop()
-                check.strict = strict
+                check.purpose = purpose
             except IndexError:
-                check = EntryCheck(strict)
-                state = self._bound(outline.fields, check, self._codec.decode, outline.json)
+                check = EntryCheck(purpose)
+                in_doubt = purpose == "query" and not outline.held
+                decode = codec.decode_unless_renamed if in_doubt else codec.decode
+                state = self._bound(outline.fields, check, decode, outline.json)
         except CodecError as mismatch:
             raise migration_missing(mismatch) from None
         return state, check
@@ -82,7 +88,7 @@ class StateCodec(Generic[S]):
         before = self._outline(old).fields if old else {}
         ops: list[Op] = []
         large: dict[str, Any] = {}
-        check = EntryCheck(True)
+        check = EntryCheck("commit")
         for field in self.large:
             value = getattr(state, field.attribute)
             large[field.name] = field.commit(value, before.get(field.name), ops)
@@ -109,7 +115,8 @@ class StateCodec(Generic[S]):
         for field in self.large:
             if field.name in outline.fields:
                 outline.fields[field.name] = field.accept(outline.fields[field.name])
-        state = self._bound(outline.fields, EntryCheck(True), self._accept_outline, outline.json)
+        check = EntryCheck("commit")
+        state = self._bound(outline.fields, check, self._accept_outline, outline.json)
         return self.commit(Document(outline.fields), state)[0]
 
     def _bound(

@@ -11,7 +11,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from math import isqrt
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from msgspec import Raw, Struct
 
@@ -32,6 +32,8 @@ V = TypeVar("V")
 _LARGE_ENTRY = 4096
 _FEW_OPS = 8
 DecodeEntry = Callable[[Raw, str | int], Any]
+Purpose = Literal["read", "query", "commit"]
+"""A read takes whatever decodes. A query refuses a renamed field, and a commit any loss."""
 
 # While a state is encoded or decoded, its tables and logs stand in the JSON as indexes into this.
 BOUND: ContextVar[tuple[Any, ...]] = ContextVar("statekernel.views", default=())
@@ -163,14 +165,14 @@ def migration_missing(mismatch: CodecError) -> MigrationMissing:
 
 
 class EntryCheck(Struct):
-    """Shared by the views of one copy of a state. A copy that is only read is not `strict`."""
+    """Shared by the views of one copy of a state."""
 
-    strict: bool
+    purpose: Purpose
     mismatch: CodecError | None = None
 
     def raise_if_failed(self) -> None:
         """The author's code may have caught the first refusal, and carried on without the entry."""
-        if self.strict and self.mismatch:
+        if self.purpose == "commit" and self.mismatch:
             raise migration_missing(self.mismatch) from None
 
 
@@ -185,6 +187,7 @@ class LargeField(ABC):
         self._pointer = raw.child_pointer("", field.name)
         # The last large entry dumped, and the copy that validated it: the next caller's, once.
         self._proved: tuple[Raw, list[Any]] = (Raw(), [])
+        self._last_dumped: Raw | None = None
         self.indexes: dict[str, BoundIndex] = {}
         self.plans: dict[Any, Any] = {}
         """The read model's statements, by the shape of what is asked."""
@@ -193,7 +196,7 @@ class LargeField(ABC):
 
     def peek(self, entry: Raw, key: str | int) -> Any:
         try:
-            return self._codec.decode(entry)
+            return self._codec.decode_unless_renamed(entry)
         except CodecError as mismatch:
             raise migration_missing(mismatch.under(self.name, key)) from None
 
@@ -208,11 +211,11 @@ class LargeField(ABC):
 
     def commit(self, value: Any, stored: Any, ops: list[Op]) -> Any:
         """The stored collection for what the reducer left, adding the change to `ops`."""
-        mark = len(ops)
+        mark, last_dumped = len(ops), self._last_dumped
         if (new := self._commit_edits(value, stored, ops)) is not None:
-            if len(new) > len(stored) > 0:
+            if len(new) > len(stored) > 0 and (newest := self._newest(stored))[0] != last_dumped:
                 # Or entries of two shapes would mix, and a forgotten migration would meet both.
-                self.peek(*self._newest(stored))
+                self.peek(*newest)
             many = len(ops) > mark + _FEW_OPS and len(new) <= len(stored)
             if many and outweigh(ops[mark:], self._pointer, new.size):
                 ops[mark:] = [Op("replace", self._pointer, new.json())]
@@ -258,9 +261,11 @@ class LargeField(ABC):
         if spare and entry == proved:
             with suppress(IndexError):  # Another thread has just taken it.
                 return spare.pop()
+        if check.purpose == "query":
+            return self.peek(entry, key)
         try:
             value = self._codec.decode(entry)
-            if check.strict and self._codec.encode(value) != bytes(entry):
+            if check.purpose == "commit" and self._codec.encode(value) != bytes(entry):
                 self._codec.check_holds(entry)
         except CodecError as mismatch:
             check.mismatch = mismatch.under(self.name, key)
@@ -272,7 +277,7 @@ class LargeField(ABC):
             data, copy = self._codec.dump_with_copy(value)
         except CodecError as mismatch:
             raise mismatch.under(self.name, key) from None
-        entry = Raw(data)
+        entry = self._last_dumped = Raw(data)
         if len(data) >= _LARGE_ENTRY and copy is not None:
             self._proved = entry, [copy]
         return entry

@@ -24,7 +24,7 @@ def evaluate(definition: Definition[Any, Any], revision: Revision, name: str, ar
     """From a JSON object of arguments to the result's JSON. Nothing of the state outlives it."""
     query = definition.query(name)
     values = {key: each[0] for key, each in accept_arguments(definition, name, args).items()}
-    state = definition.state_codec.decode(current_document(definition, revision))
+    state = definition.state_codec.decode(current_document(definition, revision), "query")
     try:
         result = query.function(state, **values)
     except _STATE_ERRORS as refusal:
