@@ -3,6 +3,7 @@ import pytest
 import statekernel as sk
 from statekernel.core.journal.records import Append, HeadRecord
 from statekernel.core.names import Address
+from statekernel.drivers.redis.records import COMMIT, sortable
 from statekernel.testing.conformance.samples import SHELF, Put
 from statekernel_service.admin.repair import repair_driver
 
@@ -38,6 +39,18 @@ def test_a_deleted_idempotency_key_is_corrupt(store, url, admin):
     assert admin(url).hdel(BASE + "records", "kb") == 1
     with pytest.raises(sk.Corrupt):
         store.dispatch(Put("b"), key="b")
+
+
+@pytest.mark.parametrize("harm", ["deleted", "garbled"])
+def test_repair_keeps_no_part_of_a_batch(store, url, admin, connect, tmp_path, harm):
+    before = store.read()
+    store.dispatch_all(map(Put, "def"))
+    if harm == "deleted":
+        assert admin(url).hdel(BASE + "records", COMMIT + sortable(5)) == 1
+    else:
+        assert admin(url).hset(BASE + "records", COMMIT + sortable(6), bytes(20)) == 0
+    repair_driver(connect(url), str(tmp_path), [], lambda plan: True)
+    assert store.read().cursor == before.cursor
 
 
 @pytest.mark.parametrize("lost", ["head", "index"])

@@ -1,7 +1,7 @@
 """Commits in rows. A row has the revision of its last commit, and holds one commit or several.
 
 Several compress better together and need one index entry. Their row has a checksum in place of a
-digest, so that damage takes all of them, and never half of a batch.
+digest, so that damage takes all of them.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,6 +33,11 @@ def pack(appends: Iterable[Sequence[CommitRecord]]) -> Iterator[Sequence[CommitR
                 held, size = [], 0
     if held:
         yield held
+
+
+def ends_append(row: Sequence[CommitRecord]) -> bool:
+    """Whether the row ended with an append, not for its size. Pruning may have shortened it."""
+    return len(row) > 1 and sum(len(each.body) for each in row) < _MOST - _ENOUGH
 
 
 def row_of(commits: Sequence[CommitRecord]) -> Row:

@@ -13,7 +13,7 @@ from statekernel.core.names import Address
 from statekernel.drivers.base import within
 from statekernel.drivers.sql import SqlReader, record_of, stream_of
 from statekernel.drivers.sqlite.failures import FAILURES, translate
-from statekernel.drivers.sqlite.packing import unpack
+from statekernel.drivers.sqlite.packing import ends_append, unpack
 from statekernel.drivers.sqlite.pool import Pool
 from statekernel.drivers.sqlite.read_only import check_unchanged
 
@@ -83,6 +83,14 @@ class SqliteReader(SqlReader):
             return within(max_bytes, (each for each in found if first <= each.revision <= last))
         except FAILURES as error:
             raise translate(error, self._pool.path) from None
+
+    def ends_append(self, address: Address, revision: int) -> bool:
+        """For repair."""
+        try:
+            row = [*self._commits_in_table(stream_of(address), revision, revision, reverse=False)]
+        except FAILURES as error:
+            raise translate(error, self._pool.path) from None
+        return ends_append(row) and row[-1].revision == revision
 
     def _commits_in_table(
         self, stream: int, first: int, last: int, reverse: bool

@@ -8,17 +8,17 @@ What a repair leaves, by what was damaged:
 - The head record, or a snapshot other than the oldest: nothing is lost.
 - A commit or the oldest snapshot, with a good snapshot after it: the state is kept, and the history
   before that snapshot is lost.
-- A commit with no good snapshot after it: the state goes back to before that commit, or before its
-  batch if the batch had a key.
+- A commit with no good snapshot after it: the state goes back to before that commit's write.
 - Every snapshot: the instance starts again from its initial state.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 
 import msgspec
 
+from statekernel.core.budgets import Budgets
 from statekernel.core.journal import blobs, journal
 from statekernel.core.journal.journal import Revision
 from statekernel.core.journal.records import CommitRecord, HeadRecord, KeyRecord
@@ -26,17 +26,14 @@ from statekernel.core.names import Address
 from statekernel.drivers.base import Reader, Turn
 from statekernel.engine import history
 from statekernel.engine.blobs import manifests
-from statekernel.engine.maintenance.history_writer import (
-    HistoryWriter,
-    blocking_key,
-    first_revision,
-    key_as_of,
-)
+from statekernel.engine.maintenance.history_writer import HistoryWriter, blocking_key, key_as_of
 from statekernel.engine.maintenance.salvage import SalvageReader
+from statekernel.engine.maintenance.write_ends import WriteEnds
 from statekernel.errors import Corrupt
 
 Span = tuple[int, int]
 """The first and the last of some revisions."""
+_LONGEST_BATCH = Budgets().batch_events
 
 
 class Repair(msgspec.Struct, frozen=True):
@@ -64,10 +61,9 @@ def repair(reader: Reader, turn: Turn | None, address: Address) -> Repair:
     """
     salvaged = SalvageReader(reader, address)
     head = salvaged.head()
-    base, end, first_snapshot = _best_proof(salvaged, head)
     stored = list(salvaged.keys())
     whole = {record.key: record for record in stored if salvaged.is_whole(record)}
-    end = _whole_batches(address, base, end, whole)
+    base, end, first_snapshot = _best_proof(salvaged, head, whole.values())
     if turn is not None:
         turn.drop(address)
 
@@ -145,23 +141,53 @@ def _sort_payloads(
 
 
 def _best_proof(
-    salvaged: SalvageReader, head: HeadRecord | None
+    salvaged: SalvageReader, head: HeadRecord | None, keys: Collection[KeyRecord]
 ) -> tuple[Revision | None, int, int]:
     """The start and the end of the run to keep, and the lowest revision of which anything is left.
 
-    That is the run that holds the head, or else the latest.
+    That is the run that holds the head, or else the latest in which a write ends.
     """
     numbers = [record.revision for record in salvaged.snapshots()]
     lowest = min([*numbers[-1:], *(c.revision for c in islice(salvaged.commits(0), 1))], default=0)
-    best, end = None, -1
+    runs: list[Span] = []
     for number in reversed(numbers):
-        if number > end:
+        if not runs or number > runs[-1][1]:
             with suppress(Corrupt):
-                base = history.snapshot_at(salvaged.reader, salvaged.address, number, number)
-                best, (end, holds_head) = base, _reach(salvaged, base, head)
+                base = _snapshot(salvaged, number)
+                end, holds_head = _reach(salvaged, base, head)
                 if holds_head:
-                    break
-    return best, end, lowest
+                    return base, end, lowest
+                runs.append((number, end))
+    if not runs:
+        return None, -1, lowest
+    newest = head.revision if head else max(runs[-1][1], salvaged.last_commit())
+    start, end = _whole_writes(salvaged, runs, WriteEnds(salvaged, keys, newest))
+    return _snapshot(salvaged, start), end, lowest
+
+
+def _snapshot(salvaged: SalvageReader, number: int) -> Revision:
+    return history.snapshot_at(salvaged.reader, salvaged.address, number, number)
+
+
+def _whole_writes(salvaged: SalvageReader, runs: list[Span], ends: WriteEnds) -> Span:
+    """The latest part of a run that ends with a write. If none does, the latest run's snapshot.
+
+    A snapshot whose own commit is lost may lie inside a batch, and nothing can show it. Such a
+    doubt is worth going back by a batch's length at most, and not if every commit is lost.
+    """
+    doubted: Span | None = None
+    for start, end in reversed(runs):
+        while (verdict := ends.includes(end)) is False and end > start:
+            end -= 1
+        if doubted and doubted[1] - end > _LONGEST_BATCH:
+            break
+        if verdict:
+            return start, end
+        if verdict is None and doubted is None:
+            doubted = start, end
+            if next(salvaged.commits(0), None) is None:
+                break
+    return doubted or (runs[-1][0], runs[-1][0])
 
 
 def _reach(salvaged: SalvageReader, base: Revision, head: HeadRecord | None) -> tuple[int, bool]:
@@ -182,13 +208,3 @@ def _rechained(salvaged: SalvageReader, base: Revision) -> Iterator[CommitRecord
     for record in salvaged.commits(base.number + 1):
         digest = journal.chain_digest(digest, record.revision, record.body)
         yield CommitRecord(record.revision, digest, record.body)
-
-
-def _whole_batches(
-    address: Address, base: Revision | None, end: int, whole: dict[bytes, KeyRecord]
-) -> int:
-    """Go back past a keyed batch that was cut, as sending it again would repeat its first part."""
-    for record in whole.values():
-        if base is not None and record.revision > end:
-            end = max(base.number, min(end, first_revision(address, record) - 1))
-    return end

@@ -77,6 +77,13 @@ class SalvageReader:
                 return
             first = records[-1].revision + 1
 
+    def commit(self, revision: int) -> CommitRecord | None:
+        """Unchecked."""
+        with suppress(Corrupt):
+            for record in self.reader.commits(self.address, revision, revision):
+                return record
+        return None
+
     def last_commit(self) -> int:
         with suppress(Corrupt):
             for record in self.reader.commits(
