@@ -2,6 +2,7 @@
 // made only if no attempt can have made it.
 
 import { StateError, Unanswered, encode, invalidInput, later } from "./statekernel-http.js";
+import { randomHex } from "./statekernel-json.js";
 
 const DEFAULT_SECONDS = 10;
 const GRACE = 0.5; // For the worker's own verdict, at the deadline, to arrive.
@@ -24,7 +25,7 @@ export async function dispatch(caller, path, event, payload, options = {}) {
   if (timeout !== undefined && !(Number.isFinite(timeout) && timeout > 0)) {
     throw invalidInput("timeout is a number of seconds, more than 0");
   }
-  const key = given ?? randomKey();
+  const key = given ?? randomHex();
   // Encoded once, since every attempt must be the same write, whatever becomes of `payload`.
   const write = encode({ event, payload, key, expected_revision: expectedRevision, by });
   const ends = performance.now() / 1000 + (timeout ?? DEFAULT_SECONDS);
@@ -60,10 +61,4 @@ async function attempt(caller, path, body, seconds) {
 function outcomeUnknown(cause, key) {
   const message = `the event may be committed; dispatch it again with this error's key (${cause.message})`;
   return new StateError("outcome-unknown", 504, message, { key, cause });
-}
-
-// Not crypto.randomUUID, which a page on plain HTTP lacks.
-function randomKey() {
-  const bytes = crypto.getRandomValues(new Uint8Array(16));
-  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }

@@ -1,5 +1,6 @@
 // Requests to the worker. Every failure is a StateError, except that of the caller's own signal.
 
+import { parseJson, printJson } from "./statekernel-json.js";
 import { prefix } from "./statekernel-prefix.js";
 
 export class StateError extends Error {
@@ -28,13 +29,9 @@ export class Unanswered extends StateError {
 
 export function encode(body) {
   try {
-    return JSON.stringify(body, (_, value) => {
-      if (typeof value === "number" && !Number.isFinite(value)) throw new RangeError();
-      if (value instanceof Map || value instanceof Set) throw new TypeError();
-      return value;
-    });
+    return printJson(body);
   } catch {
-    throw invalidInput("JSON cannot hold a cycle, a BigInt, a Map, a Set, NaN or Infinity");
+    throw invalidInput("JSON cannot hold a cycle, a Map, a Set, NaN or Infinity");
   }
 }
 
@@ -85,7 +82,7 @@ export class Caller {
   #app;
   #authorization;
 
-  constructor(url, token, parse = JSON.parse, app = undefined) {
+  constructor(url, token, parse = parseJson, app = undefined) {
     if (app !== undefined) checkApp(app);
     if (url !== undefined || app === undefined) this.#url = checkUrl(url === undefined ? `${prefix}/` : url, app);
     if (typeof parse !== "function") throw invalidInput("parse is a function, like JSON.parse");

@@ -1,4 +1,5 @@
-export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
+/** An integer beyond `Number.MAX_SAFE_INTEGER` is a `bigint`. */
+export type Json = null | boolean | number | bigint | string | Json[] | { [key: string]: Json };
 
 /** A snapshot's state is frozen all the way down. */
 export type Frozen<T> = T extends object ? { readonly [K in keyof T]: Frozen<T[K]> } : T;
@@ -208,7 +209,7 @@ export interface ConnectOptions {
   url?: string | URL;
   /** By default the page's cookie is used. */
   token?: string;
-  /** Reads each answer and streamed event; `JSON.parse` by default. */
+  /** Reads each answer and streamed event; `parseJson` by default. */
   parse?: (text: string) => unknown;
   /** Seconds without a byte after which the stream, or a store's read, counts as dead; 40 by default. */
   silence?: number;
@@ -238,6 +239,12 @@ export function connect(options?: ConnectOptions): Client;
 
 /** The headers with which a page's own `fetch` to its worker uses the session. */
 export function sessionHeaders(): Record<string, string>;
+
+/** `JSON.parse`, except that an integer beyond `Number.MAX_SAFE_INTEGER` is a `bigint`. */
+export function parseJson(text: string): unknown;
+
+/** `JSON.stringify`, except that it writes a `bigint`, and throws for a Map, a Set, NaN or Infinity. */
+export function printJson(value: unknown, indent?: number | string): string;
 
 /** A new value, which shares the unchanged parts of `state`. */
 export function applyPatch<State>(state: State, patch: Iterable<Operation>): State;

@@ -5,6 +5,7 @@ import { createStore, pathOf } from "./statekernel-store.js";
 import { SharedStream } from "./statekernel-stream.js";
 
 export { sessionHeaders, StateError } from "./statekernel-http.js";
+export { parseJson, printJson } from "./statekernel-json.js";
 export { applyPatch } from "./statekernel-patch.js";
 
 // The worker sends something every 15 seconds.

@@ -1,8 +1,8 @@
-// Seeded mutations for the module's two parsers. FUZZ_ROUNDS asks for a longer run.
+// Seeded mutations for the module's parsers. FUZZ_ROUNDS asks for a longer run.
 
 import assert from "node:assert/strict";
 import test from "node:test";
-import { applyPatch, StateError } from "statekernel";
+import { applyPatch, parseJson, printJson, StateError } from "statekernel";
 
 import { eventReader } from "../../client/js/statekernel-events.js";
 
@@ -12,6 +12,20 @@ let seed = 1;
 const below = (limit) => (seed = (seed * 48271) % 2147483647) % limit;
 const oneOf = (choices) => choices[below(choices.length)];
 const some = (most, make) => Array.from({ length: below(most + 1) }, make);
+
+test("any value comes back from its JSON, whatever its strings look like", () => {
+  const text = () => some(5, () => oneOf(['"', "\\", "\n", ":12345678901234567890", ",", "u0022", "é"])).join("");
+  const numbers = [0, -1.5, 1e300, 0.12345678901234568, 2 ** 53 - 1, 1 - 2 ** 53, 2n ** 53n, -(2n ** 53n), 7n ** 99n];
+  function value(depth) {
+    const part = () => value(depth - 1);
+    const record = () => Object.fromEntries(some(4, () => [oneOf([text(), "__proto__", "7"]), part()]));
+    return oneOf([text, () => oneOf(numbers), () => null, ...(depth ? [record, () => some(4, part)] : [])])();
+  }
+  for (let round = 0; round < ROUNDS; round++) {
+    const given = value(3);
+    assert.deepEqual(parseJson(printJson(given, below(3))), given);
+  }
+});
 
 test("any bytes give the same events wherever they are cut", () => {
   const texts = ["data: ", "data", "event:", ":", " ", "\n", "\n\n", "\r", "\r\n", "é😀", "\ufeff"];

@@ -46,6 +46,9 @@ state.tree.children[0].children satisfies unknown[];
 [state.items.a.text, state.pair[0], state.reserved.tags[0], state.log[0]] satisfies string[];
 // @ts-expect-error: it may be unset
 state.box.unset satisfies number;
+state.serial satisfies number | bigint;
+// @ts-expect-error: its bound lets it be a bigint
+state.serial satisfies number;
 // @ts-expect-error: renamed
 state.by_colour;
 zoo.onChange((change) => change.event === "adopted" && change.payload.pet.type);

@@ -275,7 +275,7 @@ test("refusals are typed, carry their members and commit nothing", async () => {
   await assert.rejects(send("refuse"), { code: "rejected", status: 422, data: { id: "a" } });
   await assert.rejects(send(1, { expectedRevision: 5 }), { code: "revision-conflict", head: 0 });
   await assert.rejects(send(1, { timeout: NaN }), { code: "invalid-input" });
-  for (const value of [NaN, 1n, new Map()]) await assert.rejects(send(value), { code: "invalid-input" });
+  for (const value of [NaN, new Map()]) await assert.rejects(send(value), { code: "invalid-input" });
   await assert.rejects(store.read({ revision: 1 }), StateError);
   await assert.rejects(direct.request("GET", "healthz"), { code: "invalid-input" });
   await assert.rejects(store.read({ signal: AbortSignal.abort() }), { name: "AbortError" });
@@ -367,6 +367,29 @@ test("a query that fails stops no other, and one that rejected is asked again", 
   assert.deepEqual([absent.values(), sound.values()], [["rejected", 1], [1]]);
   assert.equal(reported.mock.calls.length, 1);
   for (const { values } of wrong) assert.deepEqual(values(), ["invalid-input"]);
+});
+
+test("a large integer is exact wherever it arrives, and when it is sent back", async (t) => {
+  const [instance, id] = [fresh(), 1767225600123456789n];
+  const store = tree(connect(worker), instance);
+  const path = `${worker.url}/v1/states/test.tree/${instance}`;
+  const headers = { authorization: `Bearer ${worker.token}`, "content-type": "application/json" };
+  const value = { id, low: -(2n ** 80n), safe: 2 ** 53 - 1, float: 1e300, text: `${id}` };
+  const text = `{"id":${id},"low":${value.low},"safe":${value.safe},"float":1e300,"text":"${id}"}`;
+  watch(t, store);
+  await reaches(store, 0);
+  const body = `{"event":"put","payload":{"id":"a","value":${text}}}`;
+  await fetch(`${path}/dispatch`, { method: "POST", headers, body });
+
+  const { state } = await store.read();
+  assert.deepEqual(state.rows.a, value);
+  await store.dispatch("put", { id: "b", value: state.rows.a }, { timeout: 60 });
+  assert.ok((await (await fetch(path, { headers })).text()).includes(`"b":${text}`));
+  await reaches(store, 2);
+  assert.deepEqual(store.getSnapshot().state.rows, { a: value, b: value });
+  assert.deepEqual((await store.changes({ after: 1 })).changes[0].payload.value, value);
+  assert.equal((await store.query("successor", { n: id })).value, id + 1n);
+  await watchQuery(t, store, "successor", { n: id }).hears(id + 1n);
 });
 
 test("a query's answers are read with the client's parse", async (t) => {

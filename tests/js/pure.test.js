@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import test from "node:test";
-import { applyPatch, connect } from "statekernel";
+import { applyPatch, connect, parseJson, printJson } from "statekernel";
 
 import { eventReader } from "../../client/js/statekernel-events.js";
 
@@ -47,6 +47,25 @@ test("a patch that does not fit is refused", () => {
   for (const operation of operations) {
     assert.throws(() => applyPatch({ n: 1, list: [1] }, [operation]), { code: "invalid-input" });
   }
+});
+
+test("a float stays a number however it is spelt, and only JSON is parsed", () => {
+  const floats = "[9007199254740993.0, 12345678901234567890e2, 1E+20, -0]";
+  assert.deepEqual(parseJson(floats), JSON.parse(floats));
+  for (const text of ["{12345678901234567890:1}", "012345678901234567890", "[12345678901234567890"]) {
+    assert.throws(() => parseJson(text), SyntaxError);
+  }
+});
+
+test("a large integer is exact beside a long string of escapes", () => {
+  const value = ['"\\'.repeat(1 << 20), 2n ** 64n];
+  assert.deepEqual(parseJson(printJson(value)), value);
+});
+
+test("a BigInt is written as a number even if the program gave it a toJSON", (t) => {
+  BigInt.prototype.toJSON = () => "text";
+  t.after(() => delete BigInt.prototype.toJSON);
+  assert.equal(printJson({ id: 2n ** 64n, at: new Date(0) }), '{"id":18446744073709551616,"at":"1970-01-01T00:00:00.000Z"}');
 });
 
 test("events are the same wherever the bytes are cut, with any line ending", () => {

@@ -55,4 +55,7 @@ def test_the_example_compiles_and_finds_its_worker(project, start_worker):
     start_worker(tracker)
     assert node(project, "main.js") == "docs: Write docs, priority 2\n"
     script = "import('statekernel').then((all) => console.log(...Object.keys(all)))"
-    assert node(project, "-e", script) == "StateError applyPatch connect sessionHeaders\n"
+    assert (
+        node(project, "-e", script)
+        == "StateError applyPatch connect parseJson printJson sessionHeaders\n"
+    )

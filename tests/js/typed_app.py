@@ -82,6 +82,7 @@ class Zoo(msgspec.Struct, rename="camel"):
     item: Item
     by_colour: dict[Colour, int]
     anything: Any = None
+    serial: Annotated[int, msgspec.Meta(le=2**63 - 1)] = 0
     items: sk.Table[OtherItem] = msgspec.field(default_factory=sk.Table[OtherItem])
     log: sk.Log[Colour] = msgspec.field(default_factory=sk.Log[Colour])
 

@@ -1,7 +1,7 @@
 // Checked by tsc and never run. Each line that must not compile says so.
 
 import { useSyncExternalStore } from "react";
-import { StateError, applyPatch, connect } from "statekernel";
+import { StateError, applyPatch, connect, parseJson, printJson } from "statekernel";
 
 interface Board {
   tasks: Record<string, { title: string }>;
@@ -66,6 +66,8 @@ store.onChange((change) => {
   if (change.event === "task_added") change.payload.title satisfies string;
   applyPatch(board, change.patch) satisfies Board;
 });
+
+parseJson(printJson({ id: 1n }, 2)) satisfies unknown;
 
 await connect()
   .store("any.state", "main")

@@ -14,6 +14,15 @@ def dispatch(bench, revision=1):
     return bench.payloads()[-1]
 
 
+def test_numbers_are_exact_in_a_browser_with_no_raw_json(shop, tab):
+    tab.add_init_script("delete JSON.rawJSON")
+    shop.show("dispatch")
+    shop.field("price").fill("1")
+    shop.field("Include extra").check()
+    tab.keyboard.type("[1.0, 9007199254740993]")
+    assert dispatch(shop)["extra"] == [("1.0",), 2**53 + 1]
+
+
 def test_numbers_are_stored_as_they_were_typed(shop, tab):
     shop.show("dispatch")
     shop.field("price").fill("1234567890123456.78")

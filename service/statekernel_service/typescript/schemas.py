@@ -16,6 +16,7 @@ Schema = dict[str, Any]
 
 _PLAIN = {"string": "string", "integer": "number", "number": "number"}
 _PLAIN |= {"boolean": "boolean", "null": "null"}
+_BOUNDS = "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"
 
 
 def comment(text: str | None) -> str:
@@ -130,6 +131,8 @@ class Translator(msgspec.Struct):
                 return [self._object(schema)]
             case "array":
                 return [self._array(schema)]
+            case "integer" if any(abs(schema.get(bound, 0)) > 2**53 for bound in _BOUNDS):
+                return ["number", "bigint"]
             case kind:
                 return [_PLAIN.get(str(kind), "unknown")]
 

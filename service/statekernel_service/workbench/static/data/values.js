@@ -1,24 +1,10 @@
 // JSON values and pointers. Only own members count, so a key named `__proto__` is data.
+import { Numeral, parseNumbers } from "../../statekernel-json.js";
 
-/**
- * A number that JavaScript would write differently, such as `1.0` or one past 2^53, kept as its
- * text. There is one for each text, so `===` compares them, and `JSON.stringify` writes the text.
- */
-class Numeral {
-  constructor(text) {
-    this.text = text;
-    Object.freeze(this);
-  }
+export { printJson } from "../../statekernel-json.js";
 
-  toString() {
-    return this.text;
-  }
-
-  toJSON() {
-    return JSON.rawJSON(this.text);
-  }
-}
-
+// A number that JavaScript would write differently, such as `1.0` or one past 2^53, is kept as its
+// text. There is one Numeral for each text, so `===` compares them.
 const numerals = new Map();
 const unused = new FinalizationRegistry((text) => numerals.get(text)?.deref() || numerals.delete(text));
 const isPlain = (text) => String(Number(text)) === text;
@@ -38,18 +24,13 @@ export function numberFrom(text) {
 const DOUBTFUL = /(?:^|[:,[])\s*(-0|-?\d+[.eE][\d.eE+-]+|-?\d{16,})(?=\s*(?:[,\]}]|$))/g;
 
 /** Whether some JSON may have a number that `JSON.parse` would change. */
-export function mayRound(text) {
+function mayRound(text) {
   for (const [, number] of text.matchAll(DOUBTFUL)) if (!isPlain(number)) return true;
   return false;
 }
 
-/** `JSON.parse`, except that every number keeps its text. A reviver is slow, and seldom needed. */
-export const parseJson = (text) => JSON.parse(text, mayRound(text) ? keepingText : undefined);
-
-const keepingText = (_key, value, context) =>
-  typeof value === "number" && context ? numberFrom(context.source) : value;
-
-export const printJson = (value, indent) => JSON.stringify(value, null, indent);
+/** `JSON.parse`, except that every number keeps its text. */
+export const parseJson = (text) => (mayRound(text) ? parseNumbers(text, numberFrom) : JSON.parse(text));
 
 /** One of null, boolean, number, string, array and object. */
 export function typeOf(value) {

@@ -1,7 +1,7 @@
 // The controls for single values. Each takes a `label`, a `value`, `onChange` and its `schema`.
 import { isUnparsed, unparsed } from "../data/draft.js";
 import { choicesOf, exampleOf, formatOf } from "../data/schema.js";
-import { isContainer, mayRound, numberFrom, parseJson, printJson, typeOf } from "../data/values.js";
+import { isContainer, numberFrom, parseJson, printJson, typeOf } from "../data/values.js";
 import { html, useLayoutEffect, useRef, useState } from "../ui.js";
 
 /** The properties of an input whose form cannot be sent while it has a `fault`, and the message. */
@@ -20,7 +20,6 @@ function useTyped({ value, onChange }, type, parse) {
   function onInput({ target: { value: text } }) {
     let next;
     try {
-      if (!JSON.rawJSON && mayRound(text)) throw new Error("This browser would change the number. Use a newer one.");
       next = parse(text);
     } catch (error) {
       next = unparsed(type, text, error.message);
