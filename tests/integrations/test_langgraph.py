@@ -8,8 +8,16 @@ from typing import Annotated, TypedDict
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    HumanMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+)
 from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -18,8 +26,8 @@ from langgraph.types import Command, interrupt
 
 import statekernel as sk
 from statekernel.integrations import langgraph_threads
-from statekernel.integrations.langgraph import Checkpointer
-from statekernel.integrations.langgraph.trees import Joiner, Splitter
+from statekernel.integrations.langgraph import Checkpointer, messages
+from statekernel.integrations.langgraph.trees import Splitter, join
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -84,8 +92,56 @@ values = st.recursive(
 def test_a_value_comes_back_as_from_the_serializer_alone(value):
     serde = JsonPlusSerializer()
     splitter = Splitter(serde.dumps_typed, ())
-    joined = Joiner(serde.loads_typed, splitter.blobs).join(splitter.split(value))
+    joined = join(serde.loads_typed, splitter.blobs, splitter.split(value))
     assert repr(joined) == repr(serde.loads_typed(serde.dumps_typed(value)))
+
+
+def edited(message, **fields):
+    vars(message).update(fields)
+    return message
+
+
+def saved_and_read(saver, value):
+    checkpoint = empty_checkpoint() | {"channel_values": {"said": value}}
+    config = saver.put(THREAD, checkpoint, {}, {"said": 1})
+    return saver.get_tuple(config).checkpoint["channel_values"]["said"]
+
+
+@pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
+def test_a_message_comes_back_as_from_the_serializer_alone(saver):
+    call = {"id": "c", "type": "function", "function": {"name": "ls", "arguments": "{}"}}
+    usage = {"input_tokens": 1, "output_tokens": 2, "total_tokens": 3}
+    said = [
+        SystemMessage("Be brief", name="rules"),
+        HumanMessage([{"type": "text", "text": "Hi"}], additional_kwargs={1: (2, {3}, b"4")}),
+        AIMessage("", additional_kwargs={"tool_calls": [call]}, usage_metadata=usage),
+        ToolMessage("done", tool_call_id="c", artifact={"rows": [1.0, None]}, status="error"),
+        ToolMessage("done", tool_call_id="c", artifact=HumanMessage("inside")),
+        HumanMessage("with an extra field", mood="good"),
+        AIMessageChunk("of another class"),
+        edited(AIMessage("", additional_kwargs={"tool_calls": [call]}), tool_calls=[]),
+        edited(HumanMessage("to be coerced"), id=5),
+        edited(HumanMessage("not valid"), content=None),
+    ]
+    expected = saver.serde.loads_typed(saver.serde.dumps_typed(said))
+    for ours, theirs in zip(saved_and_read(saver, said), expected, strict=True):
+        assert ours == theirs and ours.__getstate__() == theirs.__getstate__()
+
+
+def test_a_message_that_was_saved_with_other_fields_gets_todays():
+    serde = JsonPlusSerializer()
+    kind, _ = messages.dump(serde, AIMessage("Hi"))
+    _, data = serde.dumps_typed({"content": "Hi", "example": False})
+    assert messages.load(serde, (kind, data)) == AIMessage("Hi", example=False)
+
+
+def test_a_serializer_of_ones_own_is_given_each_message():
+    class Discreet(JsonPlusSerializer):
+        def dumps_typed(self, value):
+            return super().dumps_typed("hidden" if isinstance(value, HumanMessage) else value)
+
+    with Checkpointer(serde=Discreet()) as saver:
+        assert saved_and_read(saver, [HumanMessage("secret")]) == ["hidden"]
 
 
 def add_all(notes, writes):

@@ -4,7 +4,6 @@ A blob never changes, so a cached one is never stale. The thread may have lost i
 though. The save is then rejected, and is sent again whole.
 """
 
-import marshal
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
@@ -14,7 +13,8 @@ from typing import Any, NamedTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 import statekernel as sk
-from statekernel.integrations.langgraph.trees import Joiner, Splitter, is_message
+from statekernel.integrations.langgraph import messages
+from statekernel.integrations.langgraph.trees import Splitter, join
 from statekernel.integrations.states import thread
 from statekernel.integrations.states.thread import (
     Blob,
@@ -47,7 +47,6 @@ class Known:
         self.parents: dict[str, Parent] = {}
         """By namespace, the last checkpoint that was read or saved."""
         self._messages: dict[tuple[type, bytes], Serialized] = {}
-        self._joiner: tuple[SerializerProtocol, Joiner] | None = None
         self._data = 0
 
     @property
@@ -55,10 +54,7 @@ class Known:
         return self._data + _BYTES_PER_OBJECT * (1 + len(self.blobs) + len(self.parents))
 
     def value(self, serde: SerializerProtocol, root: str) -> Any:
-        """A graph may have its own copy of the serializer, which allows other types."""
-        if (last := self._joiner) is None or last[0] is not serde:
-            last = self._joiner = serde, Joiner(serde.loads_typed, self.blobs)
-        return last[1].join(root)
+        return join(partial(messages.load, serde), self.blobs, root)
 
     def splitter(self, serde: SerializerProtocol) -> Splitter:
         return Splitter(partial(self._dump, serde), self.blobs)
@@ -66,16 +62,12 @@ class Known:
     def _dump(self, serde: SerializerProtocol, value: Any) -> Serialized:
         """Most of a step's time would go on serializing its old messages again.
 
-        A node may edit one in place, so each is known by its fields, which `marshal` reads quickly.
+        A node may edit one in place, so each is known by its fields.
         """
-        if not is_message(value):
-            return serde.dumps_typed(value)
-        try:
-            fields = type(value), marshal.dumps((value.__dict__, value.__pydantic_extra__), 2)
-        except ValueError:  # One of them is not of a built-in type.
+        if (fields := messages.fingerprint(value)) is None:
             return serde.dumps_typed(value)
         if (serialized := self._messages.get(fields)) is None:
-            serialized = self._messages[fields] = serde.dumps_typed(value)
+            serialized = self._messages[fields] = messages.dump(serde, value)
             self._data += 2 * len(fields[1]) + _BYTES_PER_OBJECT
         return serialized
 
@@ -100,7 +92,7 @@ class Known:
 
     def _add(self, blobs: Mapping[str, Blob]) -> None:
         self.blobs.update(blobs)
-        self._data += 2 * _weight(blobs)  # The joiner may keep a copy.
+        self._data += _weight(blobs)
 
 
 def _weight(blobs: Mapping[str, Blob]) -> int:

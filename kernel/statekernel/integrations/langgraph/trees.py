@@ -5,16 +5,13 @@ groups that end where their content says so, not after a count. So adding, chang
 item anywhere makes only that item's group new, and one small group on each level above it.
 """
 
-import pickle
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Container, Iterator, Mapping
-from contextlib import suppress
 from hashlib import sha256
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 from zlib import crc32
 
 import msgspec
-from langchain_core.messages import BaseMessage
 
 from statekernel.integrations.states.thread import Blob, Serialized
 
@@ -99,49 +96,25 @@ def _groups(items: list[T], contents: list[bytes], usual: int) -> Iterator[list[
         yield items[start:]
 
 
-class Joiner:
-    """Makes values of their blobs. What it gives is always a new copy."""
-
-    def __init__(self, load: Load, blobs: Mapping[str, Blob]) -> None:
-        self._load, self._blobs = load, blobs
-        self._pickled: dict[str, bytes] = {}
-
-    def join(self, key: str) -> Any:
-        return self._values([key])[0]
-
-    def _values(self, keys: list[str]) -> list[Any]:
-        values: list[Any] = []
-        for key in keys:
-            blob = self._blobs[key]
-            parts = self._values(blob.children) if blob.children else []
-            if blob.kind == _PACK:
-                values += self._unpacked(key, blob.data)
-            elif blob.kind == _GROUP:
-                values += parts
-            elif blob.kind == _LIST:
-                values.append(parts)
-            elif blob.kind == _DICT:
-                values.append({name: value for entry in parts for name, value in entry.items()})
-            elif blob.kind == _ENTRY:
-                values.append(dict.fromkeys(*parts))
-            else:
-                values.append(self._load((blob.kind, blob.data)))
-        return values
-
-    def _unpacked(self, key: str, pack: bytes) -> list[Any]:
-        """Every run reads the old messages, and `pickle` copies them three times as fast.
-
-        A pack is pickled when it is read again, and only in this process's memory.
-        """
-        if pickled := self._pickled.get(key):
-            return cast(list[Any], pickle.loads(pickled))
-        items = list(map(self._load, _unpack(pack)))
-        if key in self._pickled and all(map(is_message, items)):
-            with suppress(Exception):  # A message may hold an object of any type.
-                self._pickled[key] = pickle.dumps(items)
-        self._pickled.setdefault(key, b"")
-        return items
+def join(load: Load, blobs: Mapping[str, Blob], key: str) -> Any:
+    """A new copy of the value whose root is `key`."""
+    return _values(load, blobs, [key])[0]
 
 
-def is_message(value: object) -> bool:
-    return BaseMessage in type(value).__mro__  # pydantic's `isinstance` is slow.
+def _values(load: Load, blobs: Mapping[str, Blob], keys: list[str]) -> list[Any]:
+    values: list[Any] = []
+    for blob in map(blobs.__getitem__, keys):
+        parts = _values(load, blobs, blob.children) if blob.children else []
+        if blob.kind == _PACK:
+            values += map(load, _unpack(blob.data))
+        elif blob.kind == _GROUP:
+            values += parts
+        elif blob.kind == _LIST:
+            values.append(parts)
+        elif blob.kind == _DICT:
+            values.append({name: value for entry in parts for name, value in entry.items()})
+        elif blob.kind == _ENTRY:
+            values.append(dict.fromkeys(*parts))
+        else:
+            values.append(load((blob.kind, blob.data)))
+    return values
