@@ -85,6 +85,13 @@ class _Overlay(MutableSequence[V]):
                 items[place - places.start] = edits[place]
         return items
 
+    def _span(self, start: int, stop: int) -> list[Any]:
+        """The held items between two indexes, with one read of the base."""
+        first = self._start + start - len(self._head)
+        last = first + stop - start
+        tail = self._tail[max(0, first - self._stop) : max(0, last - self._stop)]
+        return self._head[start:stop] + self._window(first, last) + tail
+
     def _spill(self, index: int) -> int:
         """Move the items from `index` on into the tail, and give that index's place there."""
         place = self._start + index - len(self._head)
@@ -156,10 +163,7 @@ class Lines(Stored, _Overlay[Raw]):
             return self._held(self._index(index))
         start, stop, step = index.indices(len(self))
         assert step == 1
-        first = self._start + start - len(self._head)
-        last = first + stop - start
-        tail = self._tail[max(0, first - self._stop) : max(0, last - self._stop)]
-        return self._head[start:stop] + self._window(first, last) + tail
+        return self._span(start, stop)
 
     def _hold(self, index: int, item: Any) -> None:
         self._weight += len(item) - len(self._held(index))
@@ -220,7 +224,10 @@ class Log(_Overlay[V], Findable[int, V]):
         self._tail.extend(items)
 
     def _fetch(self, index: int) -> V:
-        item: V = self._held(index)
+        item: V = self._decoded(index, self._held(index))
+        return item
+
+    def _decoded(self, index: int, item: Any) -> Any:
         if isinstance(item, Raw) and self._base:
             item = self._decode(item, index)
             self._hold(index, item)
@@ -231,9 +238,12 @@ class Log(_Overlay[V], Findable[int, V]):
     @overload
     def __getitem__(self, index: slice) -> list[V]: ...
     def __getitem__(self, index: int | slice) -> V | list[V]:
-        if isinstance(index, slice):
-            return [self._fetch(at) for at in range(*index.indices(len(self)))]
-        return self._fetch(self._index(index))
+        if not isinstance(index, slice):
+            return self._fetch(self._index(index))
+        start, stop, step = index.indices(len(self))
+        if step != 1:
+            return list(map(self._fetch, range(start, stop, step)))
+        return list(map(self._decoded, range(start, stop), self._span(start, stop)))
 
     def _places(self) -> Iterable[tuple[int, int]]:
         return enumerate(range(len(self)))
