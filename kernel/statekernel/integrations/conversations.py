@@ -4,10 +4,10 @@ import json
 import re
 import weakref
 from base64 import b32encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import statekernel as sk
 
@@ -49,6 +49,12 @@ def to_text(value: object) -> str:
     """JSON in which half an emoji is an escape, as a state holds only well-formed text."""
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return text.encode(errors="backslashreplace").decode()
+
+
+def from_texts(texts: Iterable[str]) -> list[Any]:
+    """As one array, which takes half the time of parsing each."""
+    values: list[Any] = json.loads(f"[{','.join(texts)}]")
+    return values
 
 
 class Conversations(Generic[S, E]):

@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 import statekernel as sk
-from statekernel.integrations.conversations import Conversations, Scope, to_text
+from statekernel.integrations.conversations import Conversations, Scope, from_texts, to_text
 from statekernel.integrations.states import session
 from statekernel.integrations.states.session import Add, Pop, latest, openai_sessions
 
@@ -45,7 +45,9 @@ class Session:
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         limit = resolve_session_limit(limit, self.session_settings)
-        return await self._call(lambda s: list(map(json.loads, s.query(latest, limit).value)))
+        if limit is None or limit < 0:  # A query would encode and check every item again.
+            return await self._call(lambda s: from_texts(s.part("items", kind=list[str]) or ()))
+        return await self._call(lambda s: from_texts(s.query(latest, limit).value))
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         if items:

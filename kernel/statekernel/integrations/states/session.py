@@ -32,10 +32,9 @@ def reduce(state: Session, event: Add | Pop, ctx: sk.Context) -> None:
             ctx.skip()
 
 
-def latest(state: Session, limit: int | None = None) -> list[str]:
-    """The last items, oldest first. All of them if the limit is missing or negative."""
-    first = 0 if limit is None or limit < 0 else max(0, len(state.items) - limit)
-    return list(state.items[first:])
+def latest(state: Session, limit: int) -> list[str]:
+    """The last items, oldest first."""
+    return state.items[max(0, len(state.items) - limit) :]
 
 
 openai_sessions = sk.define_state(
