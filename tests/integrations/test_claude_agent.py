@@ -6,6 +6,8 @@ from claude_agent_sdk import InMemorySessionStore
 from claude_agent_sdk.testing import run_session_store_conformance
 
 import statekernel as sk
+from statekernel import clock
+from statekernel.engine import history
 from statekernel.integrations import claude_transcripts
 from statekernel.integrations.claude_agent import SessionStore
 from statekernel.integrations.states.transcript import Append
@@ -77,14 +79,21 @@ def test_a_summary_takes_in_what_a_killed_writer_appended(store):
     assert ours["data"] == theirs["data"]
 
 
-def test_listing_sessions_loads_no_transcript(store, state_root):
-    asyncio.run(store.append(KEY, [entry(text="x" * 2000)] * 200))
+def test_listing_loads_no_transcript_even_after_a_retry_and_a_prune(store, monkeypatch):
+    for key in KEY, KEY | {"subpath": "a/b"}, KEY:
+        asyncio.run(store.append(key, [entry(uuid="1", aiTitle="T")]))
+    next_year = clock.now() + 365 * 86_400_000_000
+    monkeypatch.setattr(clock, "now", lambda: next_year)
+    for each in sk.instances(claude_transcripts):
+        with sk.open(claude_transcripts, instance=each.name) as raw:
+            raw.prune()
+    monkeypatch.delattr(history, "load_head")
     with SessionStore() as new:
         [listed] = asyncio.run(new.list_sessions(KEY["project_key"]))
-        assert listed["session_id"] == KEY["session_id"]
-        assert not list(state_root.glob("*read-models/*.db"))
-        asyncio.run(new.list_session_summaries(KEY["project_key"]))
-        assert list(state_root.glob("*read-models/*.db"))
+        [summary] = asyncio.run(new.list_session_summaries(KEY["project_key"]))
+        assert asyncio.run(new.list_subkeys(KEY)) == ["a/b"]
+    assert summary == listed | {"data": {"is_sidechain": False, "ai_title": "T"}}
+    assert listed["session_id"] == KEY["session_id"]
 
 
 def test_the_latest_session_is_still_the_latest_after_a_move(postgres, monkeypatch):

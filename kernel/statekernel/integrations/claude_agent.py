@@ -12,9 +12,14 @@ from typing import Self
 from weakref import WeakValueDictionary
 
 import statekernel as sk
-from statekernel.integrations.conversations import Conversations, name_for, to_text
+from statekernel.integrations.conversations import Conversations, from_texts, name_for, to_text
 from statekernel.integrations.states import transcript
-from statekernel.integrations.states.transcript import Append, Overview, claude_transcripts
+from statekernel.integrations.states.transcript import (
+    Append,
+    Overview,
+    Summarize,
+    claude_transcripts,
+)
 
 try:
     import anyio
@@ -61,14 +66,13 @@ class SessionStore:
             # If this fails, the next append takes these entries in, and so does a listing.
             with suppress(sk.StateError):
                 seen = store.query(transcript.overview)
-                if seen.value.unsummarized:
-                    summary = to_text({} if key.get("subpath") else _summary(seen.value)["data"])
-                    store.dispatch(transcript.Summarize(summary), expected_revision=seen.cursor)
+                summary = to_text({} if key.get("subpath") else _summary(seen.value)["data"])
+                store.dispatch(Summarize(to_text(key), summary), expected_revision=seen.cursor)
 
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
         def load() -> list[SessionStoreEntry]:
             with self._transcripts.open(_name_of(key)) as store:
-                return list(map(json.loads, store.query(transcript.entries).value))
+                return from_texts(store.query(transcript.entries).value)
 
         return await anyio.to_thread.run_sync(load) or None
 
@@ -76,7 +80,7 @@ class SessionStore:
         def listed() -> Iterator[SessionStoreListEntry]:
             for name, mtime in self._children(project_key):
                 id = name.rpartition(":")[2]
-                if name_for(id) == id:  # The name says it all, so the transcript is not loaded.
+                if name_for(id) == id:  # The name says it all, so nothing more is read.
                     yield {"session_id": id, "mtime": mtime}
                 elif overview := self._overview(name):
                     yield {"session_id": json.loads(overview.key)["session_id"], "mtime": mtime}
@@ -112,6 +116,10 @@ class SessionStore:
     def _overview(self, name: str) -> Overview | None:
         """None if it was deleted since it was listed."""
         with self._transcripts.open(name) as store:
+            # Unless a write was cut short, the last commit says it all, and no entry is loaded.
+            for last in store.changes(newest_first=True, limit=1).changes:
+                if last.event == "summarize":
+                    return Overview(**last.payload, unsummarized=[])
             overview = store.query(transcript.overview).value
         return overview if overview.key else None
 
@@ -137,4 +145,4 @@ def _name_of(key: SessionKey) -> str:
 def _summary(overview: Overview, mtime: int = 0) -> SessionSummaryEntry:
     key, data = json.loads(overview.key), json.loads(overview.summary)
     stored = SessionSummaryEntry(session_id=key["session_id"], mtime=mtime, data=data)
-    return fold_session_summary(stored, key, list(map(json.loads, overview.unsummarized)))
+    return fold_session_summary(stored, key, from_texts(overview.unsummarized))

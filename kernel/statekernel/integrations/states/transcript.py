@@ -26,6 +26,8 @@ class Append(msgspec.Struct):
 class Summarize(msgspec.Struct):
     """Send it with the cursor at which the summary covers every entry."""
 
+    key: str
+    """For a listing, which reads this event alone."""
     summary: str
 
 
@@ -64,6 +66,7 @@ claude_transcripts = sk.define_state(
     reduce=reduce,
     queries={"entries": entries, "overview": overview},
     budgets=BUDGETS,
-    retention=RETENTION,
+    # Not by age, which would take an idle transcript's last `Summarize` out of its history.
+    retention=sk.Retention(revisions=1000, keys=RETENTION.keys),
 )
 """The definition of `agents.claude`, in which `SessionStore` keeps transcripts."""
