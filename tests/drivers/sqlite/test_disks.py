@@ -182,7 +182,7 @@ def test_macos_names_its_network_file_systems(flags, kind, safe, tmp_path, monke
     monkeypatch.setattr(
         disk, "_statfs", lambda at: asked.append(at) or statfs(flags, kind.encode())
     )
-    assert disk.file_system(str(tmp_path / "new" / "state.db")) == (kind, safe)
+    assert disk.file_system(str(tmp_path / "new" / "state.db")) == disk.FileSystem(kind, safe)
     assert asked == [str(tmp_path)]
 
 

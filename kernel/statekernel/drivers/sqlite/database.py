@@ -30,10 +30,9 @@ def check_platform(path: str) -> None:
             f"SQLite {apsw.sqlite_lib_version()} can lose commits when several processes write; "
             "install an apsw wheel, which brings its own"
         )
-    kind, safe = disk.file_system(path)
-    if not safe:
+    if not (system := disk.file_system(path)).safe:
         raise Unavailable(
-            f"{path} is on {kind}, where SQLite's locks and log are not safe; set "
+            f"{path} is on {system.kind}, where SQLite's locks and log are not safe; set "
             "STATEKERNEL_STATE_ROOT to a local disk"
         )
 

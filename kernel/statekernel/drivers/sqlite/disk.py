@@ -4,7 +4,8 @@ import os
 import struct
 import sys
 from contextlib import suppress
-from typing import NamedTuple
+
+import msgspec
 
 from statekernel.paths.files import open_private_file
 
@@ -21,13 +22,13 @@ _LARGEST = 8 << 20
 _LEFT_FOR_WRITES = 256 << 10
 
 
-class FileSystem(NamedTuple):
+class FileSystem(msgspec.Struct, frozen=True):
     kind: str | None
     """None where the platform does not say."""
     safe: bool
 
 
-class Space(NamedTuple):
+class Space(msgspec.Struct, frozen=True):
     total: int
     free: int
     read_only: bool
