@@ -1,6 +1,7 @@
 """What `define_state` accepts as a query, and how a call in Python is matched to it."""
 
 from functools import partial
+from typing import Any
 
 import msgspec
 import pytest
@@ -12,9 +13,15 @@ class Count(msgspec.Struct):
     n: int = 0
 
 
-def define(queries):
+def define(queries, **settings):
     return sk.define_state(
-        "a.b", schema=Count, initial=Count(3), events={"set": Count}, reduce=print, queries=queries
+        "a.b",
+        schema=Count,
+        initial=Count(3),
+        events={"set": Count},
+        reduce=print,
+        queries=queries,
+        **settings,
     )
 
 
@@ -62,3 +69,31 @@ def test_arguments_are_matched_as_python_would():
         ]:
             with pytest.raises(sk.InvalidInput, match=message):
                 call()
+
+
+class Chain(msgspec.Struct):
+    next: "Chain | None" = None
+
+
+@pytest.mark.parametrize(
+    ("hint", "result"),
+    [
+        (list[tuple[Count, ...]], [(Count(),)]),
+        (dict[str, int | list[Count]] | None, {"a": [Count()]}),
+        (Chain, Chain(Chain(Chain()))),
+        (list[Any], [[[]]]),
+        (list, [[[]]]),
+    ],
+)
+def test_a_result_of_any_type_keeps_to_the_depth_budget(hint, result):
+    def ask(depth):
+        definition = define({"deep": deep}, budgets=sk.Budgets(depth=depth))
+        with sk.open(definition) as store:
+            return store.query(deep).value
+
+    def deep(state: Count) -> hint:
+        return result
+
+    assert ask(3) == result
+    with pytest.raises(sk.BudgetExceeded, match="nesting of the result"):
+        ask(2)

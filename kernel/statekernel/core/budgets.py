@@ -1,5 +1,7 @@
 """The limits of one definition, and the refusals that name them."""
 
+from math import inf
+
 import msgspec
 
 from statekernel.core.document import raw
@@ -56,10 +58,11 @@ class Budgets(msgspec.Struct, frozen=True, kw_only=True):
     def too_deep(self, what: str) -> BudgetExceeded:
         return self.exceeded("depth", f"the nesting of {what}")
 
-    def check_value(self, data: bytes, what: str) -> None:
+    def check_value(self, data: bytes, what: str, deepest: float = inf) -> None:
+        """`deepest` is how far its type lets it nest, which may save a pass over it."""
         if len(data) > self.event_bytes:
             raise self.exceeded("event_bytes", f"{what}, at {len(data)} bytes,")
-        if raw.deeper_than(data, self.depth):
+        if deepest > self.depth and raw.deeper_than(data, self.depth):
             raise self.too_deep(what)
 
 

@@ -6,7 +6,8 @@ idempotency keys compare, has every default left out.
 
 from collections.abc import Callable, Set
 from functools import cache
-from typing import Any
+from math import inf
+from typing import Any, get_args, get_origin
 
 import msgspec
 from msgspec import Raw
@@ -54,6 +55,23 @@ def spelt_one_way(hint: Any) -> bool:
 def _is_bare_struct(cls: type) -> bool:
     bare = issubclass(cls, msgspec.Struct) and not hasattr(cls, "__post_init__")
     return bare and not _omits_defaults(cls)
+
+
+def deepest(hint: Any, within: tuple[type, ...] = ()) -> float:
+    """The most containers that a value's JSON can nest. Infinite unless the type is plain."""
+    most = 0.0
+    for member in alternatives(hint):
+        cls = get_origin(member) or member
+        if cls in (str, bytes, int, float, bool, type(None), ...):
+            continue
+        if cls in (list, tuple, dict):
+            inner = get_args(member) or [Any]
+        elif isinstance(cls, type) and _is_bare_struct(cls) and cls not in within:
+            inner = [field.hint for field in fields_of(cls) or ()]
+        else:
+            return inf
+        most = max(most, 1 + max((deepest(each, (*within, cls)) for each in inner), default=0))
+    return most
 
 
 def has_defaults(hint: Any) -> bool:

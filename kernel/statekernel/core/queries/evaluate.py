@@ -41,5 +41,5 @@ def evaluate(definition: Definition[Any, Any], revision: Revision, name: str, ar
         raise InvalidState(message, path=mismatch.path) from None
     except RecursionError:
         raise definition.budgets.too_deep(what) from None
-    definition.budgets.check_value(data, what)
+    definition.budgets.check_value(data, what, query.deepest_result)
     return data

@@ -14,11 +14,13 @@ from inspect import (
     signature,
     unwrap,
 )
+from math import inf
 from types import SimpleNamespace
 from typing import Any, get_args, get_type_hints
 
 import msgspec
 
+from statekernel.core.codec.canonical import deepest
 from statekernel.core.codec.codec import Codec
 from statekernel.core.codec.errors import CodecError
 from statekernel.core.codec.type_checks import check_storable
@@ -82,6 +84,11 @@ class Query:
         except (TypeError, RuntimeError) as error:  # pydantic's are among these.
             message = f"query {self.name} has a type that cannot be used: {error}"
             raise InvalidDefinition(message) from None
+
+    @cached_property
+    def deepest_result(self) -> float:
+        hint = self.hints["return"]
+        return inf if needs_pydantic(hint) else deepest(hint)
 
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments of a call in Python, each under its parameter's name."""
