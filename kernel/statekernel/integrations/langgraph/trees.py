@@ -69,7 +69,7 @@ class Splitter:
         digest = sha256(f"{kind} {''.join(children)} ".encode() + data).digest()
         key = urlsafe_b64encode(digest[:12]).decode()
         if key not in self._known:
-            self.blobs[key] = Blob(kind, bytes(data), [*children])
+            self.blobs[key] = Blob(kind, msgspec.to_builtins(bytes(data)), [*children])
         return key
 
 
@@ -105,8 +105,9 @@ def _values(load: Load, blobs: Mapping[str, Blob], keys: list[str]) -> list[Any]
     values: list[Any] = []
     for blob in map(blobs.__getitem__, keys):
         parts = _values(load, blobs, blob.children) if blob.children else []
+        data = msgspec.convert(blob.data, bytes)
         if blob.kind == _PACK:
-            values += map(load, _unpack(blob.data))
+            values += map(load, _unpack(data))
         elif blob.kind == _GROUP:
             values += parts
         elif blob.kind == _LIST:
@@ -116,5 +117,5 @@ def _values(load: Load, blobs: Mapping[str, Blob], keys: list[str]) -> list[Any]
         elif blob.kind == _ENTRY:
             values.append(dict.fromkeys(*parts))
         else:
-            values.append(load((blob.kind, blob.data)))
+            values.append(load((blob.kind, data)))
     return values

@@ -19,7 +19,8 @@ class Blob(msgspec.Struct, array_like=True, gc=False):
     """A value from LangGraph's serializer, or a container of the blobs in `children`."""
 
     kind: str
-    data: bytes
+    data: str
+    """In base64. As `bytes` it would be decoded again at each step on its way to the reader."""
     children: list[str]
 
 
