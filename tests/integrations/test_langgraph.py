@@ -133,6 +133,8 @@ def test_a_message_that_was_saved_with_other_fields_gets_todays():
     kind, _ = messages.dump(serde, AIMessage("Hi"))
     _, data = serde.dumps_typed({"content": "Hi", "example": False})
     assert messages.load(serde, (kind, data)) == AIMessage("Hi", example=False)
+    _, data = serde.dumps_typed({"content": None})
+    assert messages.load(serde, (kind, data)) == edited(AIMessage(""), content=None)
 
 
 def test_a_serializer_of_ones_own_is_given_each_message():

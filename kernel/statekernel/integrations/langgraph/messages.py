@@ -47,7 +47,9 @@ def load(serde: SerializerProtocol, serialized: Serialized) -> Any:
         return serde.loads_typed(serialized)
     (cls, names), fields = _CLASS_OF[kind], serde.loads_typed(("msgpack", data))
     if fields.keys() != names:  # Another release of LangChain saved it.
-        return cls(**fields)
+        with suppress(Exception):  # As with the serializer, one that is not valid is still read.
+            return cls(**fields)
+        return cls.model_construct(**fields)
     message = cls.__new__(cls)
     message.__setstate__(
         {
