@@ -114,6 +114,19 @@ def test_a_subagent_with_the_longest_key_can_be_deleted(store):
     assert asyncio.run(store.load(key)) is None
 
 
+@pytest.mark.parametrize("key", [KEY, {**KEY, "subpath": "agent"}])
+def test_a_delete_that_follows_an_append_closely_leaves_nothing(store, key, monkeypatch):
+    query = sk.Store.query
+
+    def after_a_delete(opened, *arguments):
+        opened.delete()
+        return query(opened, *arguments)
+
+    monkeypatch.setattr(sk.Store, "query", after_a_delete)
+    asyncio.run(store.append(key, [entry()]))
+    assert list(sk.instances(claude_transcripts)) == []
+
+
 def test_keys_of_any_text_stay_apart_and_are_listed_as_given(store):
     texts = ["a", "a:a", "a/a", "A", " ", "日本", "\ud83d", "a" * 300]
 

@@ -66,8 +66,9 @@ class SessionStore:
             # If this fails, the next append takes these entries in, and so does a listing.
             with suppress(sk.StateError):
                 seen = store.query(transcript.overview)
-                summary = to_text({} if key.get("subpath") else _summary(seen.value)["data"])
-                store.dispatch(Summarize(to_text(key), summary), expected_revision=seen.cursor)
+                if seen.value.key:  # Or it has just been deleted.
+                    summary = to_text({} if key.get("subpath") else _summary(seen.value)["data"])
+                    store.dispatch(Summarize(to_text(key), summary), expected_revision=seen.cursor)
 
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
         def load() -> list[SessionStoreEntry]:
