@@ -163,7 +163,8 @@ class Codec(Generic[T]):
         A field that was only added, or only dropped, makes no value wrong.
         """
         value = self.decode(stored)
-        if self._field_names and (data := self.encode(value)) != bytes(stored):
+        # Up to its closing bracket, so that a field which was added last needs no closer look.
+        if self._field_names and not (data := self.encode(value)).startswith(bytes(stored)[:-1]):
             given, kept = raw.parse(stored), raw.parse(data)
             if has_renamed_field(given, kept, self._field_names):
                 check_contained(given, kept, same_values=False, any_order=self._any_order)
