@@ -155,7 +155,14 @@ class LogEntries(Entries):
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return self._span(self.first + index.start, self.first + index.stop)
-        return self._span(self.first + index, self.first + index + 1)[0]
+        seq = self.first + index
+        if found := self._read.get(seq):
+            return found[1]
+        # A loop, in either direction, reads as far ahead as it has come.
+        ahead = min(len(self._read), _LARGEST_PAGE)
+        if seq + 1 in self._read:
+            return self._span(max(self.first, seq + 1 - ahead), seq + 1)[-1]
+        return self._span(seq, min(self.end, seq + ahead) if seq - 1 in self._read else seq + 1)[0]
 
     def _span(self, start: int, stop: int) -> list[Raw]:
         if not all(map(self._read.__contains__, range(start, stop))):
