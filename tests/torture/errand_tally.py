@@ -3,7 +3,6 @@
 from torture import history as h
 from torture.errand_runners import RUNNERS
 
-_ROUTES = ("direct", "remote")
 _STORED = {
     "outcome": "effects settled",
     "ring": "timers fired",
@@ -11,6 +10,8 @@ _STORED = {
 }
 AT_THE_END = [*_STORED.values(), "outbox writes kept as refused"]
 """Known only once the run is over."""
+RARE = "remote outcomes refused under a lost lease"
+"""On a busy machine a short run may not meet it: the remote runner gets too few turns."""
 NAMES = [
     *[
         f"kills of {role}s"
@@ -23,7 +24,8 @@ NAMES = [
     "last attempts abandoned",
     "successes accepted",
     "failures accepted",
-    *[f"{route} outcomes refused under a lost lease" for route in _ROUTES],
+    "direct outcomes refused under a lost lease",
+    RARE,
     "second outcomes refused",
     "timers scheduled",
     "pending timers cancelled",

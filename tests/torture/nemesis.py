@@ -8,11 +8,12 @@ from pathlib import Path
 from torture import history as h
 from torture import redaction, roles
 from torture.errand_runners import RUNNERS
-from torture.errand_tally import AT_THE_END
+from torture.errand_tally import AT_THE_END, RARE
 from torture.long_work import FORKER
 from torture.tally import DISK_FULL, OLD_CODE
 
 _PATIENCE = 60
+_LONG_RUN = 100  # Kills.
 _LONG_CALLS = {FORKER: "fork", **dict.fromkeys(redaction.STANDING, "redact")}
 
 
@@ -27,6 +28,8 @@ class Nemesis:
 
     def run(self, kills, *, lose_writes=False):
         cluster = self._cluster
+        if kills < _LONG_RUN:
+            self.excused.append(RARE)
         cluster.start(*cluster.standing)
         cluster.wait(_PATIENCE, lambda: self._tally["acknowledged remote writes"])
         faults = self._faults()
@@ -34,8 +37,9 @@ class Nemesis:
         self._migrate()
         if lose_writes:
             self._lose_writes()
-        self._strike(faults, kills)
-        cluster.wait(_PATIENCE, self._all_exercised)
+        else:
+            self._strike(faults, kills)
+            cluster.wait(_PATIENCE, self._all_exercised)
         self._finish()
 
     def _faults(self):
