@@ -23,7 +23,7 @@ from statekernel.core.migrate import check_not_newer, current_document
 from statekernel.core.retention import Retention
 from statekernel.core.writes import Outcome, Write
 from statekernel.engine import history, loop_guard
-from statekernel.engine.commit import Job, may_have_read_model, take_turn
+from statekernel.engine.commit import Group, Job, may_have_read_model
 from statekernel.engine.instance import Instance
 from statekernel.engine.notifier import Topic
 from statekernel.errors import CursorInvalid, RevisionPruned
@@ -342,7 +342,7 @@ class LocalBackend(Instance):
 
     def _take_turns(self, job: Job) -> None:
         while job.result is None:
-            take_turn(self.engine, [job], job.write.deadline.remaining())
+            Group(self.engine, [job]).run(job.write.deadline.remaining())
             if job.result is None and not job.write.deadline.remaining():
                 job.expire()
 

@@ -15,6 +15,7 @@ from statekernel.errors import DeadlineExceeded
 class TimeLimit(Protocol):
     """The core reads no clock; each write brings its own."""
 
+    seconds: float
     cancelled: bool
 
     def check(self) -> None: ...

@@ -111,7 +111,15 @@ class Group:
                 wanted[address].append(key.encode())
         self._jobs, self._by_instance, self._wanted = jobs, by_instance, wanted
 
-    def commit_optimistically(self) -> bool:
+    def run(self, timeout: float) -> None:
+        """All the steps on this thread. A job that is left without a result must try again."""
+        with self:
+            if not self._engine.driver.local and self._commit_optimistically():
+                return
+            if self.take_turn(timeout) and self.stage():
+                self.commit()
+
+    def _commit_optimistically(self) -> bool:
         """In place of the three steps: decide a lone event on the cached head, and offer that.
 
         Only a result that the driver stored is kept, since any other may rest on a stale head.
@@ -132,6 +140,10 @@ class Group:
         if turn is not None and turn.missed:
             self.regroup([job for job in self._jobs if job.address not in turn.missed])
         return turn is not None
+
+    @property
+    def has_turn(self) -> bool:
+        return self._turn is not None
 
     def stage(self) -> bool:
         """Decide the jobs and append the result. Gives whether there is anything to commit."""
@@ -269,15 +281,6 @@ def may_have_read_model(
     codec = definition.state_codec
     smallest = _SMALLEST_INDEXED if codec.has_indexes else _SMALLEST_ON_DISK
     return head.size >= smallest and head.version == definition.version and bool(codec.large)
-
-
-def take_turn(engine: Engine, jobs: list[Job], timeout: float) -> None:
-    """All the steps on this thread. A job that is left without a result must try again."""
-    with Group(engine, jobs) as group:
-        if not engine.driver.local and group.commit_optimistically():
-            return
-        if group.take_turn(timeout) and group.stage():
-            group.commit()
 
 
 def _is_likely_current(head: Head, job: Job) -> bool:

@@ -1,7 +1,7 @@
 """Group commit for an event loop: writes that arrive together share one turn and one sync.
 
 Waiting for a turn never happens on the loop. On a server, writes to an instance that another
-process holds, or that has a backlog of timers, wait in a second line, so that they delay no others.
+process holds, or that has a backlog of timers, wait in a side queue, so that they delay no others.
 """
 
 import asyncio
@@ -9,13 +9,14 @@ import time
 from collections.abc import Awaitable, Callable, Container
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, TypeVar
 
 import msgspec
 
 from statekernel.core.names import Address
 from statekernel.engine import loop_guard
-from statekernel.engine.commit import Group, Job, take_turn
+from statekernel.engine.commit import Group, Job
 from statekernel.engine.engine import Engine
 
 R = TypeVar("R")
@@ -23,6 +24,8 @@ Departed = Callable[[], Awaitable[bool]]
 
 _LARGEST_GROUP = 256
 _WAIT_SLICE = 0.05  # How late a write that waits for its turn can learn that it is out of time.
+_FIRST_WAIT = 0.5
+_SIDE_QUEUES = 8  # Each may keep a thread and a connection waiting.
 _QUICK_SYNC = 0.002
 _PASSES_TO_RETURN = 4  # Of the loop: to send an answer, read the next request, and queue its write.
 
@@ -32,10 +35,23 @@ class _Waiting(msgspec.Struct, eq=False):
     done: "asyncio.Future[None]"
     departed: Departed | None
 
+    def patience(self) -> float:
+        """How long to wait for a turn at one go, as a wait that ends loses its place in the queue.
+
+        A wait cannot be called off, so it begins short of the deadline and doubles.
+        """
+        deadline = self.job.write.deadline
+        remaining = deadline.remaining()
+        return min(remaining, max(_FIRST_WAIT, deadline.seconds - remaining))
+
+
+async def _ends_soon(running: "asyncio.Future[Any]") -> bool:
+    await asyncio.wait([running], timeout=_WAIT_SLICE)
+    return running.done()
+
 
 class GroupCommitter:
-    def __init__(self, engine: Engine, *, patient: bool = False) -> None:
-        """One that is `patient` is the second line of another."""
+    def __init__(self, engine: Engine, *, is_side_queue: bool = False) -> None:
         self.loop = asyncio.get_running_loop()
         self._engine = engine
         self._queue: list[_Waiting] = []
@@ -44,10 +60,8 @@ class GroupCommitter:
         self._sync_seconds = 0.0
         self._awaited = 0
         self._gathered = asyncio.Event()
-        self._patient = patient
-        self._second = (
-            None if patient or engine.driver.local else GroupCommitter(engine, patient=True)
-        )
+        sides = 0 if is_side_queue or engine.driver.local else _SIDE_QUEUES
+        self._sides = [GroupCommitter(engine, is_side_queue=True) for _ in range(sides)]
 
     @classmethod
     def of(cls, engine: Engine) -> "GroupCommitter":
@@ -62,16 +76,19 @@ class GroupCommitter:
     async def submit(self, job: Job, departed: Departed | None) -> None:
         """Give the job its result. `departed` says whether its caller has gone, after a wait."""
         waiting = _Waiting(job, self.loop.create_future(), departed)
-        second = self._second
-        if second and any(each.job.address == job.address for each in second._queue):
-            second._enqueue(waiting)  # An instance's writes keep their order.
-        else:
-            self._enqueue(waiting)
+        (self._side_of(job.address) or self)._enqueue(waiting)
         try:
             await waiting.done
         except asyncio.CancelledError:
             job.write.deadline.cancelled = True
             raise
+
+    def _side_of(self, address: Address) -> "GroupCommitter | None":
+        """An instance's writes stay in one queue, and so keep their order."""
+        for side in self._sides:
+            if side._queue and any(waiting.job.address == address for waiting in side._queue):
+                return side
+        return None
 
     def _enqueue(self, waiting: _Waiting) -> None:
         self._queue.append(waiting)
@@ -84,13 +101,13 @@ class GroupCommitter:
         """Wait until every write submitted so far has its answer."""
         if self._task is not None:
             await asyncio.shield(self._task)
-        if self._second:
-            await self._second.finish()
+        for side in self._sides:
+            await side.finish()
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)
-        if self._second:
-            self._second.close()
+        for side in self._sides:
+            side.close()
 
     async def _drain(self) -> None:
         try:
@@ -107,18 +124,24 @@ class GroupCommitter:
             self._task = None
 
     async def _run_on_thread(self) -> None:
-        if self._second:
+        if self._sides:
             left = await self._attempt(self._queue, 0)
             for waiting in self._take([w for w in self._queue if w.job.address in left]):
-                self._second._enqueue(waiting)
+                side = self._side_of(waiting.job.address)
+                (side or min(self._sides, key=lambda each: len(each._queue)))._enqueue(waiting)
             return
-        first = self._queue[0].job.address
-        if self._patient:  # Queue for one instance, and take any others that are free.
+        first, timeout = self._queue[0].job.address, self._queue[0].patience()
+        if self._engine.driver.local or all(w.job.address == first for w in self._queue):
+            # Those in the group cannot end before the wait does.
+            lasting = takewhile(
+                lambda w: w.job.write.deadline.remaining() > timeout, self._queue[1:]
+            )
+            if not await self._attempt([self._queue[0], *lasting], timeout):
+                return
+        else:  # More instances are held than there are side queues, so each gets a short wait.
             await self._attempt([w for w in self._queue if w.job.address == first], _WAIT_SLICE)
             if others := [w for w in self._queue if w.job.address != first]:
                 await self._attempt(others, 0)
-        elif not await self._attempt(self._queue, _WAIT_SLICE):
-            return
         # That instance has had its chance, and must not use up every step.
         self._queue.sort(key=lambda waiting: waiting.job.address == first)
         await self._drop_expired()
@@ -126,9 +149,13 @@ class GroupCommitter:
     async def _attempt(self, queue: list[_Waiting], timeout: float) -> set[Address]:
         """Answer what can be written of one group. Gives the instances with writes left."""
         members = queue[:_LARGEST_GROUP]
-        running = self._on_thread(take_turn, self._engine, [w.job for w in members], timeout)
-        while not (await asyncio.wait([running], timeout=_WAIT_SLICE))[0]:
+        group = Group(self._engine, [waiting.job for waiting in members])
+        running = self._on_thread(group.run, timeout)
+        while not await _ends_soon(running):
             await self._drop_expired(but=set(members))
+            for waiting in members:
+                if timeout and not group.has_turn and waiting.departed and await waiting.departed():
+                    waiting.job.write.deadline.cancelled = True
         running.result()
         self._answer([waiting for waiting in members if waiting.job.result is not None])
         return {waiting.job.address for waiting in members if waiting.job.result is None}
@@ -145,12 +172,14 @@ class GroupCommitter:
             suppress(loop_guard.WouldBlock),
             Group(self._engine, [w.job for w in members]) as group,
         ):
-            if not (has_turn := group.take_turn(0)):
+            if not group.take_turn(0):
                 addresses = {waiting.job.address for waiting in members}
-                has_turn = await self._on_thread(group.take_turn, _WAIT_SLICE)
+                taking = self._on_thread(group.take_turn, max(w.patience() for w in members))
+                while not await _ends_soon(taking):
+                    await self._drop_expired()
                 await self._drop_expired()
                 members = [w for w in self._queue[:_LARGEST_GROUP] if w.job.address in addresses]
-                if not has_turn or self._needs_thread(members):
+                if not taking.result() or self._needs_thread(members):
                     return True
                 group.regroup([waiting.job for waiting in members])
             if loop_guard.guarded(group.stage):
