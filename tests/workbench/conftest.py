@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 
 import httpx
 import pytest
@@ -17,7 +18,7 @@ WINDOW = {"width": 1280, "height": 800}
 @pytest.fixture(scope="package")
 def browser():
     """Playwright keeps an event loop running in this thread, so it must end with these tests."""
-    chromium = tool("chromium")
+    chromium = shutil.which("chromium-headless-shell") or tool("chromium")  # The first is quicker.
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium, args=["--no-proxy-server"])
         yield launched
