@@ -2,7 +2,9 @@
 
 from contextlib import ExitStack
 
+import psycopg
 import pytest
+import redis
 
 import statekernel as sk
 from servers import Postgres, Redis, ReplyDropper
@@ -158,17 +160,23 @@ def test_a_lost_request_that_another_overtakes_is_decided_again(
             other.consumer("reader").ack(other.read().cursor)
 
     just_before_sending(monkeypatch, overtake)
-    revision = store.dispatch(Put("a")).revision
+    revision = store.dispatch(Put("a"), key="k" if change == "commit" else None).revision
     assert revision == other.read().state.count == (4 if change == "commit" else 3)
     assert tries == [False]
 
 
-def test_a_lost_reply_whose_commit_was_pruned_is_not_made_twice(postgres, busy, shelf, monkeypatch):
+@pytest.mark.parametrize("change", ["prune", "redact"])
+def test_a_lost_reply_whose_commit_is_gone_is_not_made_twice(
+    postgres, busy, shelf, monkeypatch, change
+):
     url, settle = postgres.fresh_url() + "?stall_timeout=0.5", optimistic.settle
 
     def late(*arguments):
         other.dispatch_all([Put("b"), Put("c")])
-        other.prune(sk.Retention(revisions=1))
+        if change == "prune":
+            other.prune(sk.Retention(revisions=1))
+        else:
+            other.redact("a long secret")
         return settle(*arguments)
 
     monkeypatch.setattr(optimistic, "settle", late)
@@ -176,8 +184,29 @@ def test_a_lost_reply_whose_commit_was_pruned_is_not_made_twice(postgres, busy, 
         store, other = busy(proxy.through(url)), shelf(url)
         proxy.drop_next_reply()
         with pytest.raises(sk.OutcomeUnknown):
+            store.dispatch(Put("a", "a long secret"))
+    assert (list(other.read().state.items), other.read().state.count) == (["a", "b", "c"], 5)
+
+
+def test_a_lock_on_a_table_leaves_the_write_to_a_turn(postgres, busy, tries):
+    url = postgres.fresh_url()
+    store = busy(url + "?stall_timeout=0.5")
+    with psycopg.connect(url) as vacuum:
+        vacuum.execute("LOCK TABLE sk_heads")
+        with pytest.raises(sk.StateError, match="nothing was committed"):
+            store.dispatch(Put("a"), timeout=0.5)
+    assert (store.read().revision, tries) == (2, [False])
+
+
+def test_a_full_redis_replays_a_key(tmp_path, busy):
+    with running(Redis(tmp_path / "server")) as server:
+        url = server.fresh_url()
+        store = busy(url)
+        with redis.Redis.from_url(url.partition("?")[0]) as admin:
+            admin.config_set("maxmemory", 1)
+        assert store.dispatch(Note(1), key="first").replayed
+        with pytest.raises(sk.Unavailable, match="memory"):
             store.dispatch(Put("a"))
-    assert list(other.read().state.items) == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("kind", [Postgres, Redis])

@@ -26,7 +26,8 @@ _SETTINGS = f"""
 CASE current_setting('synchronous_commit')
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END, {PLANNING}
 """
-BEFORE_TRY_APPEND: Step = f"SELECT {_SETTINGS}", ()
+# Behind a lock on a table, the write is left to a turn, which knows its deadline.
+BEFORE_TRY_APPEND: Step = f"SELECT set_config('lock_timeout', '50', true), {_SETTINGS}", ()
 # Each statement that opens a turn gives its transaction's number, whether the server syncs, and
 # last the streams that it did not get. $1 is the stall timeout, and $2 a key to share.
 _OPEN = f"""

@@ -29,13 +29,13 @@ def try_append(pool: Pool, sql: Any, append: Append, *, must_sync: bool) -> bool
         pool.give(connection)
 
     def ask(patience: float) -> bool | None:
-        return pool.ask(*steps, patience=patience)[0][0] or _is_stored(pool, sql, append)
+        return pool.ask(*steps, patience=patience)[0][0] or _find_in_journal(pool, sql, append)
 
     return settle(pool, ask)
 
 
-def _is_stored(pool: Pool, sql: Any, append: Append) -> bool | None:
-    """None if it may yet be, or if the commits that would tell are gone."""
+def _find_in_journal(pool: Pool, sql: Any, append: Append) -> bool | None:
+    """Whether it is stored. None if it may yet be, or if the commits cannot tell any more."""
     address, was, [commit] = append.address, append.expected, append.commits
     assert was is not None
     with PostgresReader(pool, sql) as reader:
@@ -43,6 +43,9 @@ def _is_stored(pool: Pool, sql: Any, append: Append) -> bool | None:
         if commit in found:
             return True
         is_overtaken = found and found[0].digest == was.digest and reader.head(address) != was
-        if is_overtaken or reader.keys(address, [each.key for each in append.keys]):
+        keys = [each.key for each in append.keys]
+        # Another commit in its place may be this one, redacted. Only a key tells them apart.
+        may_be_ours = len(found) > 1 and not keys
+        if (is_overtaken and not may_be_ours) or reader.keys(address, keys):
             return False
     return None

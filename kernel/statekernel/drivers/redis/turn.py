@@ -109,7 +109,10 @@ def try_append(senders: Senders, append: Append) -> bool:
     change = _Change(append.head)
     change.edits += records.edits_of(append)
     arguments = change.arguments(append.address, b"", records.write_head(append.expected))
-    return senders.commit(["", *arguments], grows=True) == b"done"
+    try:
+        return senders.commit(["", *arguments], grows=True) == b"done"
+    except Unavailable:
+        return False  # Even on a full server, a turn may find that the key is a replay.
 
 
 class RedisTurn(RedisReader, Turn):
