@@ -81,19 +81,61 @@ def test_waiting_writes_end_by_their_own_deadlines_and_the_rest_keep_their_order
     assert asyncio.run(send()) == (1, 2)
 
 
+def test_one_wait_lasts_until_the_turn_comes(engine, monkeypatch):
+    waits, group_turn = [], engine.driver.group_turn
+
+    def noting(wanted, timeout):
+        waits.append(timeout)
+        return group_turn(wanted, timeout)
+
+    async def send():
+        with engine.driver.turn([at("a")], 20):
+            writing = put(engine)
+            await asyncio.sleep(0.7)
+        return await revision(writing)
+
+    monkeypatch.setattr(engine.driver, "group_turn", noting)
+    assert asyncio.run(send()) == 1
+    assert len([timeout for timeout in waits if timeout]) <= 1
+
+
+def test_a_wait_that_nobody_wants_holds_up_no_shutdown_and_keeps_no_turn(engine):
+    async def cancel():
+        writing = put(engine, seconds=600)
+        await asyncio.sleep(0.1)
+        writing.cancel()
+        await asyncio.wait_for(GroupCommitter.of(engine).finish(), 20)
+
+    async def send():
+        return await revision(put(engine))
+
+    with engine.driver.turn([at("a")], 20):
+        asyncio.run(cancel())
+    assert asyncio.run(send()) == 1
+
+
+@pytest.mark.parametrize("engine", ["on a thread", *SERVERS], indirect=True)
+def test_a_blocked_loop_keeps_no_turn(engine):
+    async def send():
+        with engine.driver.turn([at("a")], 20):
+            writing = put(engine)
+            await asyncio.sleep(0.1)
+        with engine.turn([at("a")], 20):
+            pass
+        return await revision(writing)
+
+    assert asyncio.run(send()) == 1
+
+
 def test_a_write_whose_caller_left_as_it_waited_is_not_committed(engine):
     async def send():
-        asked = asyncio.Event()
-
         async def departed():
-            asked.set()
             return True
 
         with engine.driver.turn([at("a")], 20):
             left = put(engine, departed=departed)
-            await asked.wait()
-        with pytest.raises(sk.DeadlineExceeded):
-            await left
+            with pytest.raises(sk.DeadlineExceeded):
+                await left
         return await revision(put(engine))
 
     assert asyncio.run(send()) == 1
@@ -106,7 +148,7 @@ def test_instances_that_stay_held_do_not_stop_one_that_is_let_go(engine, stuck):
 
     async def send():
         with engine.driver.turn([*map(at, names)], 20):
-            waiting = [put(engine, name) for name in names]
+            waiting = [put(engine, name, seconds=600) for name in names]
             with engine.driver.turn([at("a")], 20):
                 freed = put(engine)
                 await revision(put(engine, "free"))

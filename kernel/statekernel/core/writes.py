@@ -15,7 +15,6 @@ from statekernel.errors import DeadlineExceeded
 class TimeLimit(Protocol):
     """The core reads no clock; each write brings its own."""
 
-    seconds: float
     cancelled: bool
 
     def check(self) -> None: ...

@@ -141,9 +141,8 @@ class Group:
             self.regroup([job for job in self._jobs if job.address not in turn.missed])
         return turn is not None
 
-    @property
-    def has_turn(self) -> bool:
-        return self._turn is not None
+    def __contains__(self, address: Address) -> bool:
+        return address in self._by_instance
 
     def stage(self) -> bool:
         """Decide the jobs and append the result. Gives whether there is anything to commit."""

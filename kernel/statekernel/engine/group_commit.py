@@ -1,15 +1,17 @@
 """Group commit for an event loop: writes that arrive together share one turn and one sync.
 
-Waiting for a turn never happens on the loop. On a server, writes to an instance that another
-process holds, or that has a backlog of timers, wait in a side queue, so that they delay no others.
+Waiting for a turn never happens on the loop. A wait that ends loses its place in the driver's
+queue, so one lasts as long as any of its writes may. The group is chosen once the turn has come.
 """
 
 import asyncio
+import threading
 import time
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import takewhile
+from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,9 +25,9 @@ R = TypeVar("R")
 Departed = Callable[[], Awaitable[bool]]
 
 _LARGEST_GROUP = 256
-_WAIT_SLICE = 0.05  # How late a write that waits for its turn can learn that it is out of time.
-_FIRST_WAIT = 0.5
-_SIDE_QUEUES = 8  # Each may keep a thread and a connection waiting.
+_POLL_SECONDS = 0.05  # How late a write that waits for its turn can learn that it is out of time.
+_SIDE_QUEUES = 4  # Each keeps a connection waiting.
+_SHORT_WAIT = 0.05
 _QUICK_SYNC = 0.002
 _PASSES_TO_RETURN = 4  # Of the loop: to send an answer, read the next request, and queue its write.
 
@@ -35,23 +37,18 @@ class _Waiting(msgspec.Struct, eq=False):
     done: "asyncio.Future[None]"
     departed: Departed | None
 
-    def patience(self) -> float:
-        """How long to wait for a turn at one go, as a wait that ends loses its place in the queue.
 
-        A wait cannot be called off, so it begins short of the deadline and doubles.
-        """
-        deadline = self.job.write.deadline
-        remaining = deadline.remaining()
-        return min(remaining, max(_FIRST_WAIT, deadline.seconds - remaining))
+def _time_left(members: list[_Waiting]) -> float:
+    return max(waiting.job.write.deadline.remaining() for waiting in members)
 
 
 async def _ends_soon(running: "asyncio.Future[Any]") -> bool:
-    await asyncio.wait([running], timeout=_WAIT_SLICE)
+    await asyncio.wait([running], timeout=_POLL_SECONDS)
     return running.done()
 
 
 class GroupCommitter:
-    def __init__(self, engine: Engine, *, is_side_queue: bool = False) -> None:
+    def __init__(self, engine: Engine) -> None:
         self.loop = asyncio.get_running_loop()
         self._engine = engine
         self._queue: list[_Waiting] = []
@@ -60,35 +57,30 @@ class GroupCommitter:
         self._sync_seconds = 0.0
         self._awaited = 0
         self._gathered = asyncio.Event()
-        sides = 0 if is_side_queue or engine.driver.local else _SIDE_QUEUES
-        self._sides = [GroupCommitter(engine, is_side_queue=True) for _ in range(sides)]
+        self._claimed: Collection[_Waiting] = ()
+        """Those that a thread is writing. The lock keeps one from being claimed as it expires."""
+        self._claiming = threading.Lock()
 
-    @classmethod
-    def of(cls, engine: Engine) -> "GroupCommitter":
+    @staticmethod
+    def of(engine: Engine) -> "GroupCommitter":
         """The running loop's."""
         loop = asyncio.get_running_loop()
         if loop not in engine.committers:
             live = {at: each for at, each in engine.committers.items() if not each.loop.is_closed()}
-            engine.committers = {**live, loop: cls(engine)}
+            kind = GroupCommitter if engine.driver.local else _ServerCommitter
+            engine.committers = {**live, loop: kind(engine)}
         found: GroupCommitter = engine.committers[loop]
         return found
 
     async def submit(self, job: Job, departed: Departed | None) -> None:
         """Give the job its result. `departed` says whether its caller has gone, after a wait."""
         waiting = _Waiting(job, self.loop.create_future(), departed)
-        (self._side_of(job.address) or self)._enqueue(waiting)
+        self._enqueue(waiting)
         try:
             await waiting.done
         except asyncio.CancelledError:
             job.write.deadline.cancelled = True
             raise
-
-    def _side_of(self, address: Address) -> "GroupCommitter | None":
-        """An instance's writes stay in one queue, and so keep their order."""
-        for side in self._sides:
-            if side._queue and any(waiting.job.address == address for waiting in side._queue):
-                return side
-        return None
 
     def _enqueue(self, waiting: _Waiting) -> None:
         self._queue.append(waiting)
@@ -99,15 +91,12 @@ class GroupCommitter:
 
     async def finish(self) -> None:
         """Wait until every write submitted so far has its answer."""
-        if self._task is not None:
-            await asyncio.shield(self._task)
-        for side in self._sides:
-            await side.finish()
+        # The task may go on waiting for a turn that nobody wants any more.
+        while self._queue and self._task is not None:
+            await _ends_soon(self._task)
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)
-        for side in self._sides:
-            side.close()
 
     async def _drain(self) -> None:
         try:
@@ -124,41 +113,54 @@ class GroupCommitter:
             self._task = None
 
     async def _run_on_thread(self) -> None:
-        if self._sides:
-            left = await self._attempt(self._queue, 0)
-            for waiting in self._take([w for w in self._queue if w.job.address in left]):
-                side = self._side_of(waiting.job.address)
-                (side or min(self._sides, key=lambda each: len(each._queue)))._enqueue(waiting)
-            return
-        first, timeout = self._queue[0].job.address, self._queue[0].patience()
-        if self._engine.driver.local or all(w.job.address == first for w in self._queue):
-            # Those in the group cannot end before the wait does.
-            lasting = takewhile(
-                lambda w: w.job.write.deadline.remaining() > timeout, self._queue[1:]
-            )
-            if not await self._attempt([self._queue[0], *lasting], timeout):
-                return
-        else:  # More instances are held than there are side queues, so each gets a short wait.
-            await self._attempt([w for w in self._queue if w.job.address == first], _WAIT_SLICE)
-            if others := [w for w in self._queue if w.job.address != first]:
-                await self._attempt(others, 0)
-        # That instance has had its chance, and must not use up every step.
-        self._queue.sort(key=lambda waiting: waiting.job.address == first)
-        await self._drop_expired()
+        first = self._queue[0].job.address
+        if await self._write_if_free(self._queue):
+            self._rotate(first)
+            await self._wait_and_write(self._queue)
 
-    async def _attempt(self, queue: list[_Waiting], timeout: float) -> set[Address]:
+    async def _write_if_free(self, queue: list[_Waiting]) -> set[Address]:
         """Answer what can be written of one group. Gives the instances with writes left."""
         members = queue[:_LARGEST_GROUP]
+        self._claimed = set(members)
         group = Group(self._engine, [waiting.job for waiting in members])
-        running = self._on_thread(group.run, timeout)
-        while not await _ends_soon(running):
-            await self._drop_expired(but=set(members))
-            for waiting in members:
-                if timeout and not group.has_turn and waiting.departed and await waiting.departed():
-                    waiting.job.write.deadline.cancelled = True
-        running.result()
-        self._answer([waiting for waiting in members if waiting.job.result is not None])
+        await self._answer_after(self._on_thread(group.run, 0))
         return {waiting.job.address for waiting in members if waiting.job.result is None}
+
+    async def _wait_and_write(self, queue: list[_Waiting], timeout: float | None = None) -> None:
+        """The loop is not needed while the turn is held, as its owner may be blocking it."""
+        members, task = queue[:_LARGEST_GROUP], self._task
+
+        def write() -> None:
+            with Group(self._engine, [waiting.job for waiting in members]) as group:
+                if group.take_turn(timeout or _time_left(members)):
+                    with self._claiming:  # If the task was cancelled, nobody would answer them.
+                        claimed = self._members_of(group) if self._task is task else []
+                        self._claimed = {*self._claimed, *claimed}
+                    group.regroup([waiting.job for waiting in claimed])
+                    if group.stage():
+                        group.commit()
+
+        await self._answer_after(self._on_daemon(write))
+        self._rotate(members[0].job.address)
+        await self._drop_expired()
+
+    def _rotate(self, first: Address) -> None:
+        """That instance has had its chance, and must not use up every step."""
+        self._queue = sorted(self._queue, key=lambda waiting: waiting.job.address == first)
+
+    async def _answer_after(self, running: "asyncio.Future[Any]") -> None:
+        try:
+            while not await _ends_soon(running):
+                await self._drop_expired()
+        finally:
+            self._claimed = ()
+        running.result()
+        self._answer([waiting for waiting in self._queue if waiting.job.result is not None])
+
+    def _members_of(self, group: Group) -> list[_Waiting]:
+        """The writes that its turn can take now, which may not be those that it began with."""
+        fitting = (w for w in self._queue if w.job.result is None and w.job.address in group)
+        return [*islice(fitting, _LARGEST_GROUP)]
 
     async def _run_on_loop(self) -> bool:
         """Quick reducers on a thread would fight the loop for the GIL, so only waiting goes there.
@@ -173,12 +175,10 @@ class GroupCommitter:
             Group(self._engine, [w.job for w in members]) as group,
         ):
             if not group.take_turn(0):
-                addresses = {waiting.job.address for waiting in members}
-                taking = self._on_thread(group.take_turn, max(w.patience() for w in members))
-                while not await _ends_soon(taking):
-                    await self._drop_expired()
+                taking = self._on_daemon(group.take_turn, _time_left(members))
+                await self._answer_after(taking)
                 await self._drop_expired()
-                members = [w for w in self._queue[:_LARGEST_GROUP] if w.job.address in addresses]
+                members = self._members_of(group)
                 if not taking.result() or self._needs_thread(members):
                     return True
                 group.regroup([waiting.job for waiting in members])
@@ -226,13 +226,30 @@ class GroupCommitter:
     def _on_thread(self, call: Callable[..., R], *arguments: Any) -> "asyncio.Future[R]":
         return self.loop.run_in_executor(self._thread, call, *arguments)
 
-    async def _drop_expired(self, but: Container[_Waiting] = ()) -> None:
+    def _on_daemon(self, call: Callable[..., R], *arguments: Any) -> "asyncio.Future[R]":
+        """A wait for a turn cannot be called off, and must not keep the process from ending."""
+        future: asyncio.Future[R] = self.loop.create_future()
+
+        def run() -> None:
+            try:
+                settle = partial(future.set_result, call(*arguments))
+            except BaseException as error:
+                settle = partial(future.set_exception, error)
+            with suppress(RuntimeError):  # The loop has been closed.
+                self.loop.call_soon_threadsafe(settle)
+
+        threading.Thread(target=run, name="statekernel-wait", daemon=True).start()
+        return future
+
+    async def _drop_expired(self) -> None:
         expired = []
-        for waiting in [waiting for waiting in self._queue if waiting not in but]:
+        for waiting in [waiting for waiting in self._queue if waiting not in self._claimed]:
             deadline = waiting.job.write.deadline
             if not deadline.remaining() or (waiting.departed and await waiting.departed()):
-                waiting.job.expire()
-                expired.append(waiting)
+                with self._claiming:
+                    if waiting not in self._claimed:
+                        waiting.job.expire()
+                        expired.append(waiting)
         self._answer(expired)
 
     def _take(self, group: list[_Waiting]) -> list[_Waiting]:
@@ -244,3 +261,62 @@ class GroupCommitter:
         for waiting in self._take(group):
             if not waiting.done.done():
                 waiting.done.set_result(None)
+
+
+class _SideQueue(GroupCommitter):
+    """For one instance that is likely to be held."""
+
+    async def _run_on_thread(self) -> None:
+        await self._wait_and_write(self._queue)
+
+
+class _OverflowQueue(GroupCommitter):
+    """For held instances that got no side queue. Each gets a short wait in rotation."""
+
+    async def _run_on_thread(self) -> None:
+        first = self._queue[0].job.address
+        await self._wait_and_write([w for w in self._queue if w.job.address == first], _SHORT_WAIT)
+        if others := [waiting for waiting in self._queue if waiting.job.address != first]:
+            await self._write_if_free(others)
+
+
+class _ServerCommitter(GroupCommitter):
+    """Sets aside an instance that is held or has a backlog of timers, so it delays no other."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._sides: dict[Address, GroupCommitter] = {}
+        self._overflow = _OverflowQueue(engine)
+
+    async def finish(self) -> None:
+        await super().finish()
+        for side in (*self._sides.values(), self._overflow):
+            await side.finish()
+
+    def close(self) -> None:
+        super().close()
+        self._overflow.close()
+
+    def _enqueue(self, waiting: _Waiting) -> None:
+        if side := self._side_of(waiting.job.address):  # An instance's writes keep their order.
+            side._enqueue(waiting)
+        else:
+            super()._enqueue(waiting)
+
+    async def _run_on_thread(self) -> None:
+        left = await self._write_if_free(self._queue)
+        for waiting in self._take([w for w in self._queue if w.job.address in left]):
+            address = waiting.job.address
+            (self._side_of(address) or self._new_side(address))._enqueue(waiting)
+
+    def _side_of(self, address: Address) -> GroupCommitter | None:
+        if (side := self._sides.get(address)) and side._task is not None:
+            return side
+        is_there = any(waiting.job.address == address for waiting in self._overflow._queue)
+        return self._overflow if is_there else None
+
+    def _new_side(self, address: Address) -> GroupCommitter:
+        self._sides = {at: side for at, side in self._sides.items() if side._task is not None}
+        if len(self._sides) == _SIDE_QUEUES:
+            return self._overflow
+        return self._sides.setdefault(address, _SideQueue(self._engine))
