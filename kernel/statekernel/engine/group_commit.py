@@ -20,6 +20,7 @@ from statekernel.core.names import Address
 from statekernel.engine import loop_guard
 from statekernel.engine.commit import Group, Job
 from statekernel.engine.engine import Engine
+from statekernel.threads import run_on_daemon
 
 R = TypeVar("R")
 Departed = Callable[[], Awaitable[bool]]
@@ -154,6 +155,7 @@ class GroupCommitter:
                 await self._drop_expired()
         finally:
             self._claimed = ()
+            running.cancel()  # One that outlives this task must not call back into a closed loop.
         running.result()
         self._answer([waiting for waiting in self._queue if waiting.job.result is not None])
 
@@ -175,7 +177,7 @@ class GroupCommitter:
             Group(self._engine, [w.job for w in members]) as group,
         ):
             if not group.take_turn(0):
-                taking = self._on_daemon(group.take_turn, _time_left(members))
+                taking = self._on_daemon(partial(group.take_turn, _time_left(members)))
                 await self._answer_after(taking)
                 await self._drop_expired()
                 members = self._members_of(group)
@@ -226,20 +228,9 @@ class GroupCommitter:
     def _on_thread(self, call: Callable[..., R], *arguments: Any) -> "asyncio.Future[R]":
         return self.loop.run_in_executor(self._thread, call, *arguments)
 
-    def _on_daemon(self, call: Callable[..., R], *arguments: Any) -> "asyncio.Future[R]":
+    def _on_daemon(self, wait: Callable[[], R]) -> "asyncio.Future[R]":
         """A wait for a turn cannot be called off, and must not keep the process from ending."""
-        future: asyncio.Future[R] = self.loop.create_future()
-
-        def run() -> None:
-            try:
-                settle = partial(future.set_result, call(*arguments))
-            except BaseException as error:
-                settle = partial(future.set_exception, error)
-            with suppress(RuntimeError):  # The loop has been closed.
-                self.loop.call_soon_threadsafe(settle)
-
-        threading.Thread(target=run, name="statekernel-wait", daemon=True).start()
-        return future
+        return asyncio.wrap_future(run_on_daemon(wait, "statekernel-wait"))
 
     async def _drop_expired(self) -> None:
         expired = []

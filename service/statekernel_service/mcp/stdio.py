@@ -2,32 +2,23 @@
 
 import asyncio
 import signal
-import threading
-from concurrent.futures import Future
 from contextlib import suppress
 from typing import TextIO
 
+from statekernel.threads import run_on_daemon
 from statekernel_service.mcp import handshake
 from statekernel_service.mcp.scope import ClientScope
 from statekernel_service.mcp.tools import Tools
 
 
 def converse(tools: Tools, client: ClientScope, source: TextIO, sink: TextIO) -> None:
-    ended: Future[None] = Future()
-
     def run() -> None:
-        try:
-            asyncio.run(_serve(tools, client, source, sink))
-        except BaseException as error:
-            ended.set_exception(error)
-        else:
-            ended.set_result(None)
+        asyncio.run(_serve(tools, client, source, sink))
 
     # A read of standard input cannot be cancelled, so a signal must be able to leave it behind.
     with suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        threading.Thread(target=run, name="statekernel-mcp", daemon=True).start()
-        ended.result()
+        run_on_daemon(run, "statekernel-mcp").result()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
 

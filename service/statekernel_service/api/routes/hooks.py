@@ -8,7 +8,6 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 import msgspec
@@ -24,6 +23,7 @@ from statekernel.core.names import OWNER, Address, address_of, check_name
 from statekernel.handle import Handle, Wrap
 from statekernel.hooks.delivery import Delivery, describe
 from statekernel.hooks.stores import open_configured
+from statekernel.threads import run_on_daemon
 from statekernel_service.api.openapi import documented
 from statekernel_service.api.requests import caller_of, catalog_of, header
 from statekernel_service.api.responses import json_response
@@ -138,19 +138,17 @@ def failure_response(handler: str, code: str, reason: str, answer: Answer) -> Re
 
 def _on_thread(call: Callable[[], Answer]) -> asyncio.Future[Answer | BaseException]:
     """A hung handler cannot be stopped. In a pool, it would hold up others and the exit."""
-    done: Future[Answer | BaseException] = Future()
-    done.set_running_or_notify_cancel()
 
-    def run() -> None:
+    def run() -> Answer | BaseException:
         try:
-            done.set_result(call())
+            return call()
         except BaseException as error:
-            done.set_result(error)
+            return error
         finally:
             _threads.release()
 
     if _threads.acquire(blocking=False):
-        threading.Thread(target=run, name="statekernel-hook", daemon=True).start()
-    else:
-        done.set_result(Unavailable(f"{_MOST_THREADS} hook calls are running or hung"))
-    return asyncio.wrap_future(done)
+        return asyncio.wrap_future(run_on_daemon(run, "statekernel-hook"))
+    refused: asyncio.Future[Answer | BaseException] = asyncio.Future()
+    refused.set_result(Unavailable(f"{_MOST_THREADS} hook calls are running or hung"))
+    return refused
