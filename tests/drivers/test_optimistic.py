@@ -160,7 +160,9 @@ def test_a_lost_request_that_another_overtakes_is_decided_again(
             other.consumer("reader").ack(other.read().cursor)
 
     just_before_sending(monkeypatch, overtake)
-    revision = store.dispatch(Put("a"), key="k" if change == "commit" else None).revision
+    # Without a key, Postgres cannot tell the other commit from this one, redacted.
+    key = "k" if change == "commit" and url.startswith("postgres") else None
+    revision = store.dispatch(Put("a"), key=key).revision
     assert revision == other.read().state.count == (4 if change == "commit" else 3)
     assert tries == [False]
 

@@ -37,9 +37,8 @@ class Nemesis:
         self._migrate()
         if lose_writes:
             self._lose_writes()
-        else:
-            self._strike(faults, kills)
-            cluster.wait(_PATIENCE, self._all_exercised)
+        self._strike(faults, kills)
+        cluster.wait(_PATIENCE, self._all_exercised)
         self._finish()
 
     def _faults(self):
